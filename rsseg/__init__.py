@@ -1,0 +1,1 @@
+"""Land-cover maps from multiband satellite scenes."""

@@ -1,0 +1,1 @@
+"""Judging a map: areas, difference rates, accuracy and validity."""

@@ -1,0 +1,1 @@
+"""Settings: their schema, and reading and writing them."""

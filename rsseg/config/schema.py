@@ -1,0 +1,250 @@
+"""Every setting, defined once: its type, default, bounds and description."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from rsseg import limits
+from rsseg.config.values import Color, Integer, Location, Name, Number, listed, short_for
+
+Product = Literal["report", "memberships", "uncertainty", "granules", "polygons", "mosaic"]
+Index = Literal["ndvi", "ndwi", "mndwi", "ndbi", "nbr", "ndmi", "ndsi", "ndre"]
+MethodName = Literal[
+    "adaptive", "fcm", "it2fcm", "iit2fcm", "cfcm", "civfcm1", "civfcm2", "mkcfcm", "smkcfcm", "rsefcm", "rsekfcm",
+    "spfcm", "ofcm", "rpfr-cfcm", "efcm", "fca", "improved-fcm", "fbacn", "nca", "density-peaks", "kmeans", "gmm",
+]  # fmt: skip
+
+BandChoice = Annotated[list[Annotated[Integer, Field(ge=1)] | str], BeforeValidator(listed), Field(min_length=1)]
+ClassCount = Annotated[Integer, Field(ge=2, le=limits.MAX_CLASSES)]
+Fuzzifier = Annotated[Number, Field(gt=1, le=10)]
+ReferenceClasses = Annotated[list[Integer | str], BeforeValidator(listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Input(Section):
+    path: Location | None = None
+    """A raster, glob, Landsat or Sentinel-2 product, STAC item or URL."""
+    bands: dict[Name, Location] | None = None
+    """One file a band, by band name, instead of `path`."""
+    name: Name | None = None
+    """The scene's name and output folder. Default: the file's stem."""
+    mask: Location | None = None
+    """A raster whose non-zero pixels are left out."""
+    cloud_mask: bool = True
+    """Leave out the clouds and shadows that a product's quality band marks."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (not self.bands):
+            raise ValueError("give either `path` or `bands`")
+        return self
+
+
+class Aoi(Section):
+    path: Location | None = None
+    """Polygons in any CRS; pixels outside them are left out."""
+    bbox: tuple[Number, Number, Number, Number] | None = None
+    """West, south, east and north, instead of `path`."""
+    crs: Name | None = None
+    """The CRS of `bbox`. Default: the scene's own, or degrees if only those can meet the scene."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.bbox is None):
+            raise ValueError("give either `path` or `bbox`")
+        if self.crs and self.path:
+            raise ValueError("`crs` goes with `bbox`; a vector file states its own")
+        return self
+
+
+class Features(Section):
+    indices: Annotated[list[Index], BeforeValidator(listed)] = []
+    """Spectral indices to cluster beside the bands."""
+    texture: bool | Literal["cooccurrence"] | None = None
+    """Cluster the spread within granules too, or their grey-level co-occurrence. Default: the method's own choice."""
+    scale: Literal["auto", "shared", "per_scene"] = "auto"
+    """How a batch comes to one scale: by estimating haze and gain, by trusting the values, or scene by scene."""
+
+
+class Granules(Section):
+    size: Annotated[Integer, Field(ge=1, le=limits.MAX_GRANULE_SIZE)] | None = None
+    """Pixels a superpixel, rounded to a square number; 1 clusters the pixels. Default: 25, less on small scenes."""
+    compactness: Annotated[Number, Field(gt=0, le=100)] = 0.4
+    """The spectral distance, in standard deviations, that counts as much as one granule's width."""
+
+
+class Sites(Section):
+    by: Literal["scene", "regions", "bands"] = "scene"
+    """What collaborates: whole scenes, regions of each scene, or groups of bands."""
+    grid: tuple[Annotated[Integer, Field(ge=1)], Annotated[Integer, Field(ge=1)]] | None = None
+    """Rows and columns of regions."""
+    path: Location | None = None
+    """Polygons of regions, instead of `grid`."""
+    field: Name | None = None
+    """The column that names the polygons."""
+    groups: Annotated[list[BandChoice], Field(min_length=2, max_length=64)] | None = None
+    """The bands of each band site."""
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        for key, kind in {"grid": "regions", "path": "regions", "field": "regions", "groups": "bands"}.items():
+            if getattr(self, key) is not None and self.by != kind:
+                raise ValueError(f"`{key}` needs `by: {kind}`")
+        if self.by == "regions" and (self.grid is None) == (self.path is None):
+            raise ValueError("`by: regions` needs either `grid` or `path`")
+        if self.field and not self.path:
+            raise ValueError("`field` needs `path`")
+        if self.by == "bands" and not self.groups:
+            raise ValueError("`by: bands` needs `groups`")
+        if self.grid and self.grid[0] * self.grid[1] > limits.MAX_REGIONS:
+            raise ValueError(f"the limit is {limits.MAX_REGIONS} regions a scene; use a coarser grid")
+        return self
+
+
+class Kernel(Section):
+    kind: Literal["linear", "gaussian", "polynomial", "cosine"]
+    """The kernel function."""
+    view: Literal["spectrum", "neighbours", "texture"] = "spectrum"
+    """What it compares: granules' own spectra, their neighbours' mean spectra, or their textures."""
+    width: Annotated[Number, Field(gt=0)] = 1.0
+    """A Gaussian kernel's width, relative to the data's spread."""
+
+
+def _rising(pair: tuple[float, float]) -> tuple[float, float]:
+    return min(pair), max(pair)
+
+
+class Clustering(Section):
+    method: MethodName = "adaptive"
+    """The clustering method."""
+    classes: ClassCount | Literal["auto"] | None = None
+    """How many classes to find, or `auto`."""
+    fuzzifier: Fuzzifier | Annotated[tuple[Fuzzifier, Fuzzifier], AfterValidator(_rising)] | None = None
+    """One number, or an interval for type-2 methods. Default: the method's own."""
+    collaboration: Annotated[Number, Field(ge=0, le=100)] | None = None
+    """How strongly sites pull on each other. Default: 0.3."""
+    seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
+    """Seeds every random choice."""
+    kernels: Annotated[list[Kernel], Field(min_length=1, max_length=12)] | None = None
+    """The kernels of a kernel method. Default: the method's own."""
+    site_classes: list[ClassCount] | None = None
+    """For `civfcm2`: each site's own class count."""
+    epsilon: Annotated[Number, Field(ge=0)] | None = None
+    """For `efcm`: differences up to this many standard deviations cost nothing."""
+    dimensions: Annotated[Integer, Field(ge=1, le=limits.MAX_BANDS)] | None = None
+    """For `rpfr-cfcm`: the columns to project to."""
+
+
+class Samples(Section):
+    path: Location
+    """Labelled points or polygons, a CSV of points, or a label raster."""
+    field: Name | None = None
+    """The column that holds the class. Default: the one plausible column."""
+    crs: Name | None = None
+    """The CRS of a CSV's coordinates. Default: degrees for longitude and latitude, else the scene's."""
+    scene: Name | None = None
+    """The scene whose date the labels describe. Default: every scene that they fall in."""
+
+
+class LegendEntry(Section):
+    name: Name
+    """The class's name; without `clusters`, that of the class to restyle."""
+    value: Annotated[Integer, Field(ge=1, le=limits.MAX_CLASSES)] | None = None
+    """Its pixel value."""
+    color: Color | None = None
+    """Its colour, in quotes, such as "#1f78b4"."""
+    clusters: Annotated[list[Integer], BeforeValidator(listed), Field(min_length=1)] | None = None
+    """The values, in the model's own map, that make up this class. Needs `model`."""
+
+
+class Reference(Section):
+    path: Location | None = None
+    """A class raster, labelled points or polygons, or a CSV of points."""
+    field: Name | None = None
+    """The column that holds the class."""
+    crs: Name | None = None
+    """The CRS of a CSV's coordinates."""
+    areas: Location | None = None
+    """Official areas or shares by class, and by region if it has such a column: CSV or xlsx."""
+    classes: dict[Name, ReferenceClasses] = {}
+    """For each class name, the reference's values or names that mean it."""
+    ignore: ReferenceClasses = []
+    """The reference's classes to leave out."""
+    stratified: bool = False
+    """The points are a random sample stratified by map class, so areas can be estimated with intervals."""
+
+    @model_validator(mode="after")
+    def _has_source(self) -> Self:
+        if self.path is None and self.areas is None:
+            raise ValueError("give `path`, `areas` or both")
+        return self
+
+
+class Compute(Section):
+    workers: Annotated[Integer, Field(ge=1, le=4096)] | None = None
+    """Tasks run at once. Default: every core."""
+    cache: Location | None = None
+    """The granule store's folder. Default: `.cache` in the output folder."""
+    keep_cache: bool = True
+    """Keep the granules after a finished run, so that another class count or legend is quick."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler."""
+
+
+def _aoi(value: Any) -> Any:
+    return {"bbox": value} if isinstance(value, list | tuple) else short_for("path")(value)
+
+
+class Config(Section):
+    inputs: Annotated[
+        list[Annotated[Input, BeforeValidator(short_for("path"))]],
+        BeforeValidator(listed),
+        Field(min_length=1, max_length=limits.MAX_SCENES),
+    ]
+    """The scenes. Paths are relative to the config file."""
+    output: Location
+    """The folder for the results."""
+    bands: BandChoice | None = None
+    """Bands by name, or by number from 1. Default: all spectral bands."""
+    nodata: float | Literal["none"] | None = None
+    """The fill value, overriding the files' own; `none` if no value is fill. Default: declared or detected."""
+    aoi: Annotated[Aoi, BeforeValidator(_aoi)] | None = None
+    """The area to map: a vector file or a bounding box."""
+    features: Features = Features()
+    """What is clustered."""
+    granules: Granules = Granules()
+    """The superpixels."""
+    sites: Sites = Sites()
+    """The parts of the data that collaborate."""
+    clustering: Clustering = Clustering()
+    """The method and its settings."""
+    samples: Annotated[Samples, BeforeValidator(short_for("path"))] | None = None
+    """Labelled places that guide and name the classes."""
+    model: Location | None = None
+    """A saved model, whose classes are kept instead of fitting new ones."""
+    legend: list[LegendEntry] = []
+    """Names, values, colours and merges of classes."""
+    reference: Annotated[Reference, BeforeValidator(short_for("path"))] | None = None
+    """What to judge the map against."""
+    products: Annotated[list[Product], BeforeValidator(listed)] = ["report"]
+    """What to write beside the map and its tables."""
+    min_area_ha: Annotated[Number, Field(ge=0)] = 0
+    """The minimum mapping unit: smaller patches join a neighbour."""
+    compute: Compute = Compute()
+    """Where the work runs."""
+
+    @model_validator(mode="after")
+    def _has_classes(self) -> Self:
+        if self.clustering.classes is None and self.samples is None and self.model is None:
+            raise ValueError("say which classes to map, with one of `clustering.classes`, `samples` and `model`")
+        if self.model is None and any(entry.clusters for entry in self.legend):
+            raise ValueError(
+                "`legend.clusters` needs `model`, because a new fit numbers its clusters anew; "
+                "map once without them, then set `model` to the model.rsseg of that run"
+            )
+        return self

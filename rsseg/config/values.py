@@ -1,0 +1,68 @@
+"""The kinds of value that a config holds, and the slips that YAML invites in each."""
+
+import datetime
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+_REMOTE = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://|/vsi")
+
+
+def is_remote(location: str) -> bool:
+    return _REMOTE.match(location) is not None
+
+
+def listed(value: Any) -> Any:
+    return value if value is None or isinstance(value, list | tuple) else [value]
+
+
+def short_for(key: str) -> Callable[[Any], Any]:
+    """Let a lone path stand for a section that holds only that path."""
+    return lambda value: {key: value} if isinstance(value, str | os.PathLike) else value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, datetime.date) or type(value) is int:
+        return str(value)
+    return value
+
+
+def _printable(text: str) -> str:
+    if _CONTROL_CHARACTER.search(text):
+        raise ValueError("it holds a control character; inside double quotes \\ starts an escape, so use 'single' ones")
+    return text
+
+
+def _absolute(location: str, info: ValidationInfo) -> str:
+    if is_remote(location):
+        return location
+    folder = (info.context or {}).get("folder", Path.cwd())
+    return os.path.normpath(folder / Path(location).expanduser())
+
+
+def _color(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"#?([0-9a-fA-F]{3}){1,2}", value.strip()):
+        raise ValueError('expected a colour in quotes, such as "#1f78b4"')
+    digits = value.strip().removeprefix("#").lower()
+    return "#" + (digits if len(digits) == 6 else "".join(2 * digit for digit in digits))
+
+
+Integer = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_text), AfterValidator(_printable)]
+Location = Annotated[Name, AfterValidator(_absolute)]
+"""An absolute path, or a URL."""
+Color = Annotated[str, BeforeValidator(_color)]

@@ -1,0 +1,17 @@
+"""Faults that a user can mend. Each message names the file, the cause and the remedy."""
+
+
+class RssegError(Exception):
+    """The base of every error that rsseg raises on purpose."""
+
+
+class ConfigError(RssegError, ValueError):
+    """A setting is missing, misspelt, out of range or at odds with another."""
+
+
+class InputError(RssegError, ValueError):
+    """A scene, sample, reference or model cannot be used."""
+
+
+class OutputError(RssegError):
+    """The output folder is busy, full or holds results that would be lost."""

@@ -1,0 +1,1 @@
+"""Superpixels: weighted granules with a neighbour graph, and their store."""

@@ -1,0 +1,97 @@
+"""Pixel grids and the window arithmetic on them. Nothing here touches a file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from affine import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.crs import CRS
+from rasterio.windows import Window
+
+if TYPE_CHECKING:
+    from rasterio.io import DatasetReader
+
+
+class Box(NamedTuple):
+    """Rows `top:bottom` and columns `left:right` of a grid."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def is_empty(self) -> bool:
+        return self.bottom <= self.top or self.right <= self.left
+
+    @property
+    def window(self) -> Window:
+        return Window(self.left, self.top, self.right - self.left, self.bottom - self.top)
+
+    def grown(self, margin: int) -> Box:
+        return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def scaled(self, factor: int) -> Box:
+        return Box(*(edge * factor for edge in self))
+
+    def clipped(self, other: Box) -> Box:
+        """The part that also lies in `other`, which may be empty."""
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        return Box(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
+
+    def within(self, outer: Box) -> tuple[slice, slice]:
+        """The slices that cut this box from an array covering `outer`."""
+        return (
+            slice(self.top - outer.top, self.bottom - outer.top),
+            slice(self.left - outer.left, self.right - outer.left),
+        )
+
+    def tiles(self, height: int, width: int, touching: Box | None = None) -> list[Box]:
+        """This box cut into tiles, in row order; with `touching`, only the tiles that overlap it."""
+        part = self if touching is None else touching.clipped(self)
+        if part.is_empty:
+            return []
+        return [
+            Box(top, left, min(top + height, self.bottom), min(left + width, self.right))
+            for top in range(part.top - (part.top - self.top) % height, part.bottom, height)
+            for left in range(part.left - (part.left - self.left) % width, part.right, width)
+        ]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A raster's shape and its place on the ground. With ground control points, `crs` is None."""
+
+    height: int
+    width: int
+    transform: Affine = Affine.identity()  # noqa: RUF009 (immutable)
+    crs: CRS | None = None
+    gcps: tuple[GroundControlPoint, ...] = ()
+    gcp_crs: CRS | None = None
+
+    @classmethod
+    def of(cls, dataset: DatasetReader) -> Grid:
+        gcps, gcp_crs = dataset.gcps if dataset.transform.is_identity else ((), None)
+        return cls(dataset.height, dataset.width, dataset.transform, dataset.crs or None, tuple(gcps), gcp_crs)
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, self.height, self.width)
+
+    def cropped(self, box: Box) -> Grid:
+        gcps = tuple(GroundControlPoint(p.row - box.top, p.col - box.left, p.x, p.y, p.z, p.id) for p in self.gcps)
+        transform = self.transform if gcps else self.transform * Affine.translation(box.left, box.top)
+        return Grid(*box.shape, transform, self.crs, gcps, self.gcp_crs)
+
+    def profile(self) -> dict[str, Any]:
+        """The keywords with which rasterio creates a raster on this grid."""
+        size = {"height": self.height, "width": self.width}
+        if self.gcps:
+            return {**size, "gcps": list(self.gcps), "crs": self.gcp_crs}
+        return {**size, "transform": self.transform, "crs": self.crs}

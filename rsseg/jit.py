@@ -1,0 +1,18 @@
+"""How every kernel is compiled.
+
+Kernels are serial and release the GIL; `workers` spreads them over the cores. numba's own thread pools would abort
+when called from threads or after a fork, and their sums depend on the thread count.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
+    with suppress(RuntimeError):  # nowhere writable: compile in each process
+        compiled.enable_caching()
+    return compiled

@@ -1,0 +1,1 @@
+"""From granules to classes: features, fitting, the saved model and painting."""

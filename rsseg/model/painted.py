@@ -1,0 +1,34 @@
+"""What painting hands to the products."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.grid import Box
+
+
+class PaintedTile(NamedTuple):
+    """A tile's classes, by unit: a granule, or one pixel that stands out from its granule. Unit 0 is nodata."""
+
+    unit_of_pixel: NDArray[np.int32]
+    """(row, column)"""
+    values: NDArray[np.uint8]
+    """(unit,): the value of the class with the strongest membership; 0 for unit 0."""
+    memberships: NDArray[np.float32]
+    """(class, unit), in the legend's order; each unit's sum to 1, but unit 0's are 0."""
+    interval_widths: NDArray[np.float32]
+    """(unit,): upper minus lower type-2 membership in the strongest class; 0 for type-1 methods."""
+    granule_ids: NDArray[np.uint32]
+    """(unit,): unique in the scene, from 1; 0 for unit 0."""
+
+
+class Painter(Protocol):
+    """Picklable."""
+
+    @property
+    def boxes(self) -> list[Box]:
+        """The tiles that cover the scene, in row order; their size need not be a multiple of anything."""
+
+    def __call__(self, box: Box) -> PaintedTile:
+        """Paint one of `boxes`."""

@@ -1,0 +1,1 @@
+"""What a run delivers: rasters, styles, polygons, tables and the report."""

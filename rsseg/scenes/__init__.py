@@ -1,0 +1,1 @@
+"""Input: finding scenes, and reading their pixels, masks and labels."""

@@ -1,0 +1,51 @@
+"""What the rest of rsseg needs from a scene, whatever its files look like."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.grid import Box, Grid
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    """A common name (`red`, `nir`) where one is known, else the file's own, else `band3`."""
+    scale: float = 1.0
+    offset: float = 0.0
+    """The physical value is the stored one x `scale` + `offset`."""
+
+
+class Pixels(NamedTuple):
+    values: NDArray[np.generic]
+    """(band, row, column) as stored, C-contiguous and writable. Anything may stand where `valid` is False."""
+    valid: NDArray[np.bool_]
+    """(row, column); True where every band holds a finite measurement."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene(ABC):
+    """A picklable description of an image. It holds no open file, and any thread may read it."""
+
+    name: str
+    """Unique in a batch, and safe as a folder's name."""
+    source: str
+    """Where it came from, fit to be shown: no credentials."""
+    grid: Grid
+    bands: tuple[Band, ...]
+    dtype: str
+    fingerprint: str
+    """Changes whenever anything changes that `read` returns."""
+    notes: tuple[str, ...] = ()
+    """What the user should know of how it is read, such as an undeclared fill value."""
+
+    @abstractmethod
+    def read(self, box: Box) -> Pixels:
+        """The pixels of `box`, which may reach outside the grid; there, none is valid."""
+
+    @property
+    def band_names(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.bands)
