@@ -1,0 +1,168 @@
+"""Sums over the pixels of each granule. Labels are flat cell indices, as `slic` gives them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.granules.connect import SPAN
+from rsseg.granules.scaling import Scaling, centre_row
+from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, Granules
+from rsseg.grid import Box
+from rsseg.jit import kernel
+from rsseg.scenes.scene import Pixels
+from rsseg.simd import LANES, aligned_zeros, load, padded, store
+
+_GREY_LEVELS_PER_SPREAD = 8
+_NO_LINK = len(NEIGHBOURS)
+
+
+def measure(pixels: Pixels, labels: NDArray, scaling: Scaling, step: int, core: Box, cooccurrence: bool) -> Granules:
+    """The table of the cells in `core`."""
+    rows, columns = (side // step for side in labels.shape)
+    reach = core.grown(SPAN).scaled(step).grown(1).clipped(Box(0, 0, *labels.shape))
+    with_rim = Box(-1, -1, rows + 1, columns + 1)
+    bands = len(pixels.values)
+
+    def planes(by_label: NDArray) -> NDArray:
+        return np.moveaxis(by_label.reshape(*with_rim.shape, -1)[core.within(with_rim)], -1, 0)
+
+    # The column after the bands is all ones, so that it counts the pixels.
+    interleaved = aligned_zeros((labels.shape[1], padded(bands + 1)))
+    interleaved[:, bands] = 1
+    sums = aligned_zeros(((rows + 2) * (columns + 2), 2, interleaved.shape[1]))
+    _add_moments(*pixels, labels, scaling, reach, aligned_zeros((bands, labels.shape[1])), interleaved, sums)
+    weight, (mean, spread) = np.empty(core.shape, np.float32), np.empty((2, bands, *core.shape), np.float32)
+    _finish_moments(sums, scaling.centre, core, columns + 2, weight, mean, spread)
+
+    link_of_gap = np.full((2 * SPAN + 2) * (columns + 2), _NO_LINK, np.uint8)
+    for link, (down, across) in enumerate(NEIGHBOURS):
+        if abs(across) < columns:
+            link_of_gap[down * (columns + 2) + across] = link
+    borders = np.zeros((len(sums), LANES), np.uint16)
+    _add_borders(labels, reach, link_of_gap, borders)
+
+    texture = np.empty((0, *core.shape), np.float32)
+    if cooccurrence:
+        texture = planes(_cooccurrence(pixels, labels, scaling, len(sums))).astype(np.float32)
+    return Granules(weight, mean, spread, texture, np.ascontiguousarray(planes(borders)[:_NO_LINK].clip(0, 255), np.uint8))
+
+
+@kernel
+def _add_moments(
+    values: NDArray,
+    valid: NDArray,
+    labels: NDArray,
+    scaling: Scaling,
+    box: Box,
+    centred: NDArray,
+    interleaved: NDArray,
+    sums: NDArray,
+) -> None:
+    for row in range(box.top, box.bottom):
+        centre_row(values, valid, row, scaling, centred)
+        for band in range(len(centred)):
+            for column in range(np.uintp(box.left), np.uintp(box.right)):
+                interleaved[column, band] = centred[band, column]
+        for first in range(0, interleaved.shape[1], LANES):
+            for column in range(np.uintp(box.left), np.uintp(box.right)):
+                label, value = labels[row, column], load(interleaved, (column, first))
+                store(sums, (label, 0, first), load(sums, (label, 0, first)) + value)
+                store(sums, (label, 1, first), load(sums, (label, 1, first)) + value * value)
+
+
+@kernel
+def _finish_moments(
+    sums: NDArray, centre: NDArray, core: Box, stride: int, weight: NDArray, mean: NDArray, spread: NDArray
+) -> None:
+    for row in range(weight.shape[0]):
+        for column in range(weight.shape[1]):
+            label = np.uintp((core.top + row + 1) * stride + core.left + column + 1)
+            count = weight[row, column] = sums[label, 0, len(centre)]
+            share = np.float32(1) / max(count, np.float32(1))
+            for band in range(len(centre)):
+                average = sums[label, 0, band] * share
+                mean[band, row, column] = (average + centre[band]) * (count > 0)
+                spread[band, row, column] = np.sqrt(max(sums[label, 1, band] * share - average * average, np.float32(0)))
+
+
+@kernel
+def _add_borders(labels: NDArray, box: Box, link_of_gap: NDArray, borders: NDArray) -> None:
+    """Count each pixel side at the lower of its two labels; nodata, being 0, collects its own."""
+    last_gap = len(link_of_gap) - 1
+    for down, across in ((0, 1), (1, 0)):
+        for row in range(box.top, box.bottom - down):
+            these = labels[row, box.left : box.right - across]
+            those = labels[row + down, box.left + across : box.right]
+            for column in range(len(these)):
+                gap = min(abs(these[column] - those[column]), last_gap)
+                borders[np.uintp(min(these[column], those[column])), link_of_gap[np.uintp(gap)]] += 1
+
+
+def _cooccurrence(pixels: Pixels, labels: NDArray, scaling: Scaling, count: int) -> NDArray[np.float64]:
+    """(label, 3): Haralick's measures of brightness, over side-by-side pairs within each granule."""
+    grey = np.zeros(labels.shape, np.float32)
+    for band in np.flatnonzero(scaling.spread):
+        grey += np.where(pixels.valid, (pixels.values[band] - scaling.centre[band]) / scaling.spread[band], 0).clip(-4, 4)
+    grey = np.floor(grey * _GREY_LEVELS_PER_SPREAD / max(np.count_nonzero(scaling.spread), 1))
+    sums = np.zeros((count, 5))
+    _add_pairs(grey, labels, sums)
+    contrast, homogeneity, mean, square = (sums[:, 1:] / np.maximum(sums[:, :1], 1)).T
+    variance = square - mean**2
+    correlation = 1 - np.divide(contrast, 2 * variance, out=np.zeros(count), where=variance > 1e-9)
+    return np.stack([contrast, correlation, np.where(sums[:, 0] > 0, homogeneity, 1)], 1)
+
+
+@kernel
+def _add_pairs(grey: NDArray, labels: NDArray, sums: NDArray) -> None:
+    for down, across in ((0, 1), (1, 0)):
+        for row in range(labels.shape[0] - down):
+            for column in range(labels.shape[1] - across):
+                first, second = grey[row, column], grey[row + down, column + across]
+                inside = labels[row, column] == labels[row + down, column + across]
+                gap = (first - second) ** 2
+                for index, term in enumerate((1.0, 1.0 * gap, 1.0 / (1 + gap), (first + second) / 2.0, (first**2 + second**2) / 2.0)):
+                    sums[np.uintp(labels[row, column]), index] += term * inside
+
+
+def owners_of(labels: NDArray, step: int, core: Box) -> NDArray[np.uint8]:
+    """The labels of the pixels in the cells of `core`, in the compact form that `Tile.owners` keeps."""
+    stride = labels.shape[1] // step + 2
+    owner_of_gap = np.full(2 * SPAN * stride + 2 * SPAN + 2, NO_GRANULE, np.uint8)
+    for owner in range(NO_GRANULE):
+        down, across = divmod(owner, 2 * SPAN + 1)
+        if abs(across - SPAN) < stride - 2:
+            owner_of_gap[down * stride + across] = owner
+    owners = np.empty(core.scaled(step).shape, np.uint8)
+    corners = (core.left + 1 - SPAN + np.arange(owners.shape[1]) // step).astype(np.int32)
+    _encode(labels, core.scaled(step), step, stride, corners, owner_of_gap, owners)
+    return owners
+
+
+@kernel
+def _encode(
+    labels: NDArray, box: Box, step: int, stride: int, corners: NDArray, owner_of_gap: NDArray, owners: NDArray
+) -> None:
+    for row in range(box.top, box.bottom):
+        first, these, out = (row // step + 1 - SPAN) * stride, labels[row, box.left : box.right], owners[row - box.top]
+        for column in range(len(out)):
+            gap = these[column] - first - corners[column] if these[column] else len(owner_of_gap) - 1
+            out[column] = owner_of_gap[np.uintp(gap)]
+
+
+def cells_of(owners: NDArray[np.uint8], step: int, tile: Box, window: Box) -> NDArray[np.int32]:
+    """For each pixel of the cells `tile`, 1 + its granule's flat index among the cells `window`; 0 for nodata."""
+    down, across = np.divmod(np.arange(NO_GRANULE + 1), 2 * SPAN + 1)
+    gaps = ((down - SPAN) * window.shape[1] + across - SPAN).astype(np.int32)
+    gaps[NO_GRANULE] = -(2**30)
+    firsts = 1 + (tile.top - window.top + np.arange(owners.shape[0]) // step) * window.shape[1]
+    own_columns = (tile.left - window.left + np.arange(owners.shape[1]) // step).astype(np.int32)
+    cells = np.empty(owners.shape, np.int32)
+    _decode(np.array(owners), gaps, firsts, own_columns, cells)
+    return cells
+
+
+@kernel
+def _decode(owners: NDArray, gaps: NDArray, firsts: NDArray, own_columns: NDArray, cells: NDArray) -> None:
+    for row in range(owners.shape[0]):
+        first = firsts[row]
+        for column in range(owners.shape[1]):
+            cells[row, column] = max(first + own_columns[column] + gaps[owners[row, column]], 0)

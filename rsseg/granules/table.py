@@ -1,0 +1,74 @@
+"""Granules as a raster of their own: one cell for each, in the grid that seeded them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.granules.connect import SPAN
+from rsseg.grid import Box
+
+NEIGHBOURS = ((0, 1), (1, 0), (1, -1), (1, 1), (0, 2), (2, 0), (1, -2), (1, 2), (2, -1), (2, 1), (2, -2), (2, 2))
+"""The (down, across) steps to the cells whose granules a granule may be linked to; each link is kept at one end."""
+NO_GRANULE = (2 * SPAN + 1) ** 2
+"""A pixel's `owner` counts through the cells within SPAN of its own, in row order; this value is nodata."""
+
+
+class Granules(NamedTuple):
+    """Every array ends in (cell row, cell column). A cell with no granule is 0 in all."""
+
+    weight: NDArray[np.float32]
+    """Valid pixels."""
+    mean: NDArray[np.float32]
+    """(band, ...), in the bands' stored units."""
+    spread: NDArray[np.float32]
+    """(band, ...): the standard deviation within the granule."""
+    cooccurrence: NDArray[np.float32]
+    """(3, ...): grey-level contrast, correlation and homogeneity; no planes unless asked for."""
+    borders: NDArray[np.uint8]
+    """(neighbour, ...): the pixel sides shared with each of the first NEIGHBOURS."""
+
+    def cut(self, rows: slice, columns: slice) -> Granules:
+        return Granules(*(plane[..., rows, columns] for plane in self))
+
+    def without_outward_links(self) -> Granules:
+        borders = self.borders.copy()
+        for plane, (down, across) in zip(borders, NEIGHBOURS, strict=False):
+            plane[max(len(plane) - down, 0) :] = 0
+            plane[:, : max(-across, 0)] = 0
+            plane[:, max(plane.shape[1] - max(across, 0), 0) :] = 0
+        return self._replace(borders=borders)
+
+    @classmethod
+    def assembled(cls, box: Box, parts: Sequence[tuple[Box, Granules]]) -> Granules:
+        """The cells of `box`, from the parts that cover some of it."""
+        whole = cls(*(np.zeros(plane.shape[:-2] + box.shape, plane.dtype) for plane in parts[0][1]))
+        for part_box, part in parts:
+            shared = part_box.clipped(box)
+            for target, source in zip(whole.cut(*shared.within(box)), part.cut(*shared.within(part_box)), strict=True):
+                target[...] = source
+        return whole.without_outward_links()
+
+    @classmethod
+    def stacked(cls, patches: Sequence[Granules]) -> Granules:
+        """Equally wide patches with no outward links, one below the other."""
+        return cls(*(np.concatenate(planes, axis=-2) for planes in zip(*patches, strict=True)))
+
+
+class Strays(NamedTuple):
+    """Pixels that stand out from their granule, such as those of a road or stream. They are classed on their own."""
+
+    places: NDArray[np.int32]
+    """(stray,): flat positions in the tile's pixels."""
+    values: NDArray[np.float32]
+    """(band, stray)"""
+
+
+class Tile(NamedTuple):
+    granules: Granules
+    owners: NDArray[np.uint8]
+    """(row, column) over the tile's whole cells."""
+    strays: Strays
