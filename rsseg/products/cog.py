@@ -1,0 +1,71 @@
+"""Writing a Cloud Optimized GeoTIFF, whole or not at all."""
+
+from pathlib import Path
+
+import rasterio
+import rasterio.shutil
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
+
+from rsseg.errors import OutputError
+from rsseg.grid import Grid
+
+GDAL_CACHE_BYTES = 64 << 20
+_MAX_THREADS = 8
+_MANY_BANDS = 16
+
+
+def block_size(band_count: int) -> int:
+    """A block holds all bands, and each thread holds a few blocks."""
+    return 512 if band_count <= _MANY_BANDS else 128
+
+
+def overview_factors(grid: Grid, block: int) -> list[int]:
+    """Halvings, until a block holds the whole raster or one side would vanish."""
+    factors, factor = [], 1
+    while max(grid.height, grid.width) // factor > block and min(grid.height, grid.width) // factor > 1:
+        factor *= 2
+        factors.append(factor)
+    return factors
+
+
+def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
+    """Copy `source` with its overviews."""
+    try:
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+            rasterio.shutil.copy(
+                source,
+                target,
+                driver="COG",
+                compress="DEFLATE",
+                level=1,
+                blocksize=block,
+                bigtiff="IF_SAFER",
+                overview_resampling="NEAREST",
+                num_threads=min(threads, _MAX_THREADS),
+            )
+            whole = _is_whole(target)
+    except SystemError as error:  # rasterio, when GDAL fails without a message
+        raise unwritable(target, "it was cut short") from error
+    except (CPLE_BaseError, RasterioError) as error:
+        raise unwritable(target, error) from error
+    if not whole:
+        raise unwritable(target, "it was cut short")
+
+
+def unwritable(path: Path | str, cause: object) -> OutputError:
+    return OutputError(f"Could not write {path}: {cause}. Check that its disk has room, then run again.")
+
+
+def _is_whole(path: Path) -> bool:
+    """GDAL does not raise for the blocks that it fails to write as it closes a file. The finest level comes last."""
+    size = path.stat().st_size
+    with rasterio.open(path) as raster:
+        for (row, column), _ in raster.block_windows(1):
+            offset, length = (
+                int(raster.get_tag_item(f"BLOCK_{item}_{column}_{row}", "TIFF", bidx=1) or 0)
+                for item in ("OFFSET", "SIZE")
+            )
+            if not offset or not length or offset + length > size:
+                return False
+    return True

@@ -1,0 +1,103 @@
+"""Paints a scene once, tile by tile, and assembles its rasters and polygons."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rsseg.grid import Box, Grid
+from rsseg.legend import Legend
+from rsseg.model.painted import PaintedTile, Painter
+from rsseg.products import fuzzy, styles
+from rsseg.products.cog import block_size, overview_factors, unwritable, write_cog
+from rsseg.products.preview import Preview, uncertainty_preview
+from rsseg.products.tiled import TiledRaster
+from rsseg.workers import Workers
+
+
+def write_maps(
+    painter: Painter,
+    grid: Grid,
+    legend: Legend,
+    products: Collection[str],
+    min_area_ha: float,
+    folder: Path,
+    scratch: Path,
+    workers: Workers,
+) -> Path:
+    """Write landcover.tif and the `products` into `folder`, and return a copy of the map that is quicker to read.
+
+    Both folders must be empty and visible to all workers. The copy lasts as long as `scratch`, as does the sample of
+    uncertainty that the product `report` leaves there for `report.pictures.draw_scene`.
+    """
+    job = _Job(painter, grid, legend, frozenset(products), folder, scratch)
+    boxes = painter.boxes
+    try:
+        for _ in workers.map(job.paint, boxes):
+            pass
+        quiet = workers.reporting(lambda share: None)
+        for _ in quiet.map(partial(job.assemble, boxes, workers.count), job.rasters):
+            pass
+    except OSError as error:
+        raise unwritable(error.filename or folder, error.strerror or error) from error
+    return job.classes.vrt
+
+
+@dataclass(frozen=True)
+class _Job:
+    painter: Painter
+    grid: Grid
+    legend: Legend
+    products: frozenset[str]
+    folder: Path
+    scratch: Path
+
+    @property
+    def classes(self) -> TiledRaster:
+        return TiledRaster(self.scratch, "landcover", ("land cover",))
+
+    @property
+    def rasters(self) -> list[TiledRaster]:
+        names = tuple(entry.name for entry in self.legend)
+        extras = [
+            TiledRaster(self.scratch, "memberships", names, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
+            TiledRaster(self.scratch, "uncertainty", fuzzy.UNCERTAINTY_BANDS, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
+            TiledRaster(self.scratch, "granules", ("granule",), dtype="uint32"),
+        ]
+        return [self.classes, *(raster for raster in extras if raster.name in self.products)]
+
+    def paint(self, box: Box) -> None:
+        tile = self.painter(box)
+        tables = {
+            "landcover": lambda: tile.values,
+            "memberships": lambda: fuzzy.membership_bytes(tile, self.legend),
+            "uncertainty": lambda: fuzzy.uncertainty_bytes(tile),
+            "granules": lambda: tile.granule_ids,
+        }
+        for raster in self.rasters:
+            raster.paint(box, tables[raster.name](), tile.unit_of_pixel)
+        if "report" in self.products:
+            self._sample_uncertainty(box, tile)
+
+    def assemble(self, boxes: list[Box], threads: int, raster: TiledRaster) -> None:
+        is_map = raster == self.classes
+        block = block_size(len(raster.band_names))
+        style = styles.color_table(self.legend) if is_map else []
+        target = self.folder / f"{raster.name}.tif"
+        write_cog(raster.join(self.grid, boxes, style, overview_factors(self.grid, block)), target, block, threads)
+        if is_map:
+            styles.write_sidecar(target, self.legend)
+            styles.write_qgis_style(target, self.legend)
+            if "report" in self.products:
+                self._join_uncertainty(boxes)
+
+    def _sample_uncertainty(self, box: Box, tile: PaintedTile) -> None:
+        preview = Preview.of(self.grid)
+        units = tile.unit_of_pixel[preview.picks(box)]
+        if units.size:
+            uncertainty_preview(self.scratch).write(preview.box(box), fuzzy.uncertainty_bytes(tile, units.ravel()))
+
+    def _join_uncertainty(self, boxes: list[Box]) -> None:
+        preview = Preview.of(self.grid)
+        sampled = [box for box in map(preview.box, boxes) if not box.is_empty]
+        uncertainty_preview(self.scratch).join(Grid(*preview.box(self.grid.box).shape), sampled)

@@ -1,0 +1,104 @@
+"""Rasters in scratch, as a file a tile, so that tasks on any machine can write their share at once."""
+
+import pickle
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.grid import Box, Grid
+from rsseg.products.markup import element, write_xml
+from rsseg.products.vrt import vrt_dataset, vrt_source
+
+_GDAL_TYPES = {"uint8": "Byte", "uint32": "UInt32"}
+_ENVI_TYPES = {"uint8": 1, "uint32": 13}
+_BYTES_AT_ONCE = 4 << 20
+
+
+@dataclass(frozen=True)
+class TiledRaster:
+    """Tiles are raw pixels with an ENVI header: the quickest to write, and Python notices a full disk."""
+
+    scratch: Path
+    name: str
+    band_names: tuple[str, ...]
+    dtype: str = "uint8"
+    nodata: int = 0
+    scale: float = 1.0
+
+    @property
+    def vrt(self) -> Path:
+        return self.scratch / f"{self.name}.vrt"
+
+    def write(self, box: Box, pixels: NDArray[Any]) -> None:
+        """`pixels` is (row, column) or (row, column, band)."""
+        self._write_rows(box, [pixels])
+
+    def paint(self, box: Box, table: NDArray[Any], unit_of_pixel: NDArray[np.int32]) -> None:
+        """Write each pixel's row of `table`, which is (unit,) or (unit, band)."""
+        height, width = box.shape
+        step = max(_BYTES_AT_ONCE // (width * max(table[0].nbytes, np.intp().nbytes)), 1)
+        self._write_rows(box, (table.take(unit_of_pixel[row : row + step], 0) for row in range(0, height, step)))
+
+    def read(self, box: Box) -> NDArray[Any]:
+        """A tile of a one-band raster."""
+        return np.fromfile(self._tile(box), self.dtype).reshape(box.shape)
+
+    def join(
+        self, grid: Grid, boxes: Sequence[Box], style: Sequence[Element] = (), overviews: Sequence[int] = ()
+    ) -> Path:
+        """Write the VRT of all tiles. Its overviews pick pixels, so codes never blend and memberships still sum to 1."""
+        parts = [self._band(number, boxes, style) for number in range(1, len(self.band_names) + 1)]
+        if overviews:
+            parts.append(element("OverviewList", text=" ".join(map(str, overviews)), resampling="nearest"))
+        write_xml(self.vrt, vrt_dataset(grid, *parts))
+        return self.vrt
+
+    def _tile(self, box: Box) -> Path:
+        return self.scratch / f"{self.name}-{box.top}-{box.left}.bin"
+
+    def _write_rows(self, box: Box, strips: Iterable[NDArray[Any]]) -> None:
+        path = self._tile(box)
+        with path.open("wb") as file:
+            for strip in strips:
+                file.write(np.ascontiguousarray(strip, np.dtype(self.dtype).newbyteorder("<")).data)
+        height, width = box.shape
+        path.with_suffix(".hdr").write_text(
+            f"ENVI\nsamples = {width}\nlines = {height}\nbands = {len(self.band_names)}\n"
+            f"data type = {_ENVI_TYPES[self.dtype]}\ninterleave = bip\nbyte order = 0\n"
+        )
+
+    def _band(self, number: int, boxes: Sequence[Box], style: Sequence[Element]) -> Element:
+        data_type = _GDAL_TYPES[self.dtype]
+        parts = [element("Description", text=self.band_names[number - 1]), element("NoDataValue", text=self.nodata)]
+        if self.scale != 1:
+            parts += [element("Offset", text=0), element("Scale", text=self.scale)]
+        # Without a first band that is grey, GDAL would take four bands for colours and alpha.
+        parts += style or [element("ColorInterp", text="Gray" if number == 1 else "Undefined")]
+        for box in boxes:
+            place = (box.left, box.top, *box.shape[::-1])
+            parts.append(vrt_source(self._tile(box).name, box.shape, place, band=number, data_type=data_type))
+        return element("VRTRasterBand", *parts, band=number, dataType=data_type)
+
+
+@dataclass(frozen=True)
+class TileNotes:
+    """What one pass over the tiles leaves for the next, other than a raster."""
+
+    scratch: Path
+    name: str
+
+    def write(self, box: Box, content: object) -> None:
+        with self._path(box).open("wb") as file:
+            pickle.dump(content, file, pickle.HIGHEST_PROTOCOL)
+
+    def read(self, box: Box) -> Any:
+        with self._path(box).open("rb") as file:
+            return pickle.load(file)
+
+    def _path(self, box: Box) -> Path:
+        return self.scratch / f"{self.name}-{box.top}-{box.left}.pickle"

@@ -1,0 +1,73 @@
+"""A painter of a given class array, for testing the products without a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from rasterio.crs import CRS
+from synthetic import UTM
+
+from rsseg.grid import Box, Grid
+from rsseg.legend import LandClass
+from rsseg.model.painted import PaintedTile
+from rsseg.products.maps import write_maps
+from rsseg.workers import Workers
+
+LEGEND = (
+    LandClass(1, "Water", "#1f78b4"),
+    LandClass(2, "Rừng tự nhiên", "#1b7837"),
+    LandClass(3, '<script>alert("&\'")</script>', "#e6c229"),
+    LandClass(4, "=1+1", "#d7301f"),
+)
+
+
+@dataclass(frozen=True)
+class ArrayPainter:
+    """Each pixel is a unit."""
+
+    classes: np.ndarray
+    memberships: np.ndarray
+    """(class, row, column)"""
+    tile: tuple[int, int]
+
+    @classmethod
+    def of(cls, classes, legend=LEGEND, tile=(37, 50), lead=0.3):
+        weights = np.random.default_rng(0).random((len(legend), *classes.shape), np.float32)
+        own = np.array([entry.value for entry in legend])[:, None, None] == classes
+        weights = np.where(own, weights.max(0) + np.float32(lead), weights)
+        return cls(classes, weights / weights.sum(0) * (classes > 0), tile)
+
+    @property
+    def boxes(self):
+        return Box(0, 0, *self.classes.shape).tiles(*self.tile)
+
+    @property
+    def interval_widths(self):
+        return self.memberships[0] / 2
+
+    @property
+    def granule_ids(self):
+        return np.arange(70_000, 70_000 + self.classes.size, dtype="uint32").reshape(self.classes.shape)
+
+    def __call__(self, box):
+        cut = box.within(Box(0, 0, *self.classes.shape))
+        valid = self.classes[cut] > 0
+
+        def by_unit(pixels):
+            return np.insert(pixels[..., *cut][..., valid], 0, 0, axis=-1)
+
+        units = (valid.cumsum().reshape(valid.shape) * valid).astype("int32")
+        return PaintedTile(
+            units, *map(by_unit, (self.classes, self.memberships, self.interval_widths, self.granule_ids))
+        )
+
+
+def utm_grid(shape):
+    return Grid(*shape, UTM["transform"], CRS.from_string(UTM["crs"]))
+
+
+def mapped(folder, painter, products=(), min_area_ha=0, grid=None, legend=LEGEND, workers=None):
+    """Run `write_maps` into `folder`, with `folder / "scratch"` as its scratch."""
+    (folder / "scratch").mkdir(parents=True)
+    grid = grid or utm_grid(painter.classes.shape)
+    write_maps(painter, grid, legend, products, min_area_ha, folder, folder / "scratch", workers or Workers())
+    return folder
