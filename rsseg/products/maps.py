@@ -1,17 +1,19 @@
 """Paints a scene once, tile by tile, and assembles its rasters and polygons."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from rsseg.assess.ground import pixel_areas
+from rsseg.errors import InputError
 from rsseg.grid import Box, Grid
 from rsseg.legend import Legend
 from rsseg.model.painted import PaintedTile, Painter
 from rsseg.products import fuzzy, styles
 from rsseg.products.cog import block_size, overview_factors, unwritable, write_cog
 from rsseg.products.preview import Preview, uncertainty_preview
-from rsseg.products.tiled import TiledRaster
+from rsseg.products.tiled import TiledRaster, TileNotes, for_each
 from rsseg.workers import Workers
 
 
@@ -30,14 +32,26 @@ def write_maps(
     Both folders must be empty and visible to all workers. The copy lasts as long as `scratch`, as does the sample of
     uncertainty that the product `report` leaves there for `report.pictures.draw_scene`.
     """
-    job = _Job(painter, grid, legend, frozenset(products), folder, scratch)
+    areas = pixel_areas(grid) if min_area_ha or "polygons" in products else None
+    if min_area_ha and areas is None:
+        raise InputError(
+            "`min_area_ha` needs the pixels' size on the ground, but the scene has no CRS and transform; "
+            "georeference it, or leave `min_area_ha` out."
+        )
+    job = _Job(painter, grid, legend, frozenset(products), bool(min_area_ha), folder, scratch)
     boxes = painter.boxes
+    painting, workers = workers, workers.reporting(lambda share: None)
     try:
-        for _ in workers.map(job.paint, boxes):
-            pass
-        quiet = workers.reporting(lambda share: None)
-        for _ in quiet.map(partial(job.assemble, boxes, workers.count), job.rasters):
-            pass
+        for_each(painting, job.paint, boxes)
+        if min_area_ha and areas:
+            from rsseg.products.sieve import Sieve
+
+            Sieve(job.painted_classes, job.classes, grid, areas, min_area_ha).run(boxes, workers)
+        for_each(workers, partial(job.assemble, boxes, workers.count), [job.classes, *job.extras])
+        if "polygons" in products:
+            from rsseg.products.polygons import Polygons
+
+            Polygons(job.classes, job.memberships, grid, areas, legend).write(folder / "polygons.gpkg", boxes, workers)
     except OSError as error:
         raise unwritable(error.filename or folder, error.strerror or error) from error
     return job.classes.vrt
@@ -49,6 +63,7 @@ class _Job:
     grid: Grid
     legend: Legend
     products: frozenset[str]
+    sieved: bool
     folder: Path
     scratch: Path
 
@@ -57,25 +72,35 @@ class _Job:
         return TiledRaster(self.scratch, "landcover", ("land cover",))
 
     @property
-    def rasters(self) -> list[TiledRaster]:
+    def painted_classes(self) -> TiledRaster:
+        return replace(self.classes, name="unsieved") if self.sieved else self.classes
+
+    @property
+    def memberships(self) -> TileNotes:
+        return TileNotes(self.scratch, "memberships")
+
+    @property
+    def extras(self) -> list[TiledRaster]:
         names = tuple(entry.name for entry in self.legend)
-        extras = [
+        rasters = [
             TiledRaster(self.scratch, "memberships", names, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
             TiledRaster(self.scratch, "uncertainty", fuzzy.UNCERTAINTY_BANDS, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
             TiledRaster(self.scratch, "granules", ("granule",), dtype="uint32"),
         ]
-        return [self.classes, *(raster for raster in extras if raster.name in self.products)]
+        return [raster for raster in rasters if raster.name in self.products]
 
     def paint(self, box: Box) -> None:
         tile = self.painter(box)
+        self.painted_classes.paint(box, tile.values, tile.unit_of_pixel)
         tables = {
-            "landcover": lambda: tile.values,
             "memberships": lambda: fuzzy.membership_bytes(tile, self.legend),
             "uncertainty": lambda: fuzzy.uncertainty_bytes(tile),
             "granules": lambda: tile.granule_ids,
         }
-        for raster in self.rasters:
+        for raster in self.extras:
             raster.paint(box, tables[raster.name](), tile.unit_of_pixel)
+        if "polygons" in self.products:
+            self.memberships.write(box, (tile.unit_of_pixel, tile.memberships))
         if "report" in self.products:
             self._sample_uncertainty(box, tile)
 

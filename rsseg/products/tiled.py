@@ -1,7 +1,7 @@
 """Rasters in scratch, as a file a tile, so that tasks on any machine can write their share at once."""
 
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,19 @@ from numpy.typing import NDArray
 from rsseg.grid import Box, Grid
 from rsseg.products.markup import element, write_xml
 from rsseg.products.vrt import vrt_dataset, vrt_source
+from rsseg.workers import Item, Workers
 
 _GDAL_TYPES = {"uint8": "Byte", "uint32": "UInt32"}
 _ENVI_TYPES = {"uint8": 1, "uint32": 13}
 _BYTES_AT_ONCE = 4 << 20
+_PADDING = 1024
+"""GDAL guesses a format from this many first bytes, so they must not be pixels."""
+
+
+def for_each(workers: Workers, task: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """Run tasks whose results are files."""
+    for _ in workers.map(task, items):
+        pass
 
 
 @dataclass(frozen=True)
@@ -46,12 +55,12 @@ class TiledRaster:
 
     def read(self, box: Box) -> NDArray[Any]:
         """A tile of a one-band raster."""
-        return np.fromfile(self._tile(box), self.dtype).reshape(box.shape)
+        return np.fromfile(self._tile(box), self.dtype, offset=_PADDING).reshape(box.shape)
 
     def join(
         self, grid: Grid, boxes: Sequence[Box], style: Sequence[Element] = (), overviews: Sequence[int] = ()
     ) -> Path:
-        """Write the VRT of all tiles. Its overviews pick pixels, so codes never blend and memberships still sum to 1."""
+        """Write the VRT of all tiles. Its overviews pick pixels, so codes never blend and sums stay true."""
         parts = [self._band(number, boxes, style) for number in range(1, len(self.band_names) + 1)]
         if overviews:
             parts.append(element("OverviewList", text=" ".join(map(str, overviews)), resampling="nearest"))
@@ -64,12 +73,13 @@ class TiledRaster:
     def _write_rows(self, box: Box, strips: Iterable[NDArray[Any]]) -> None:
         path = self._tile(box)
         with path.open("wb") as file:
+            file.write(bytes(_PADDING))
             for strip in strips:
                 file.write(np.ascontiguousarray(strip, np.dtype(self.dtype).newbyteorder("<")).data)
         height, width = box.shape
         path.with_suffix(".hdr").write_text(
             f"ENVI\nsamples = {width}\nlines = {height}\nbands = {len(self.band_names)}\n"
-            f"data type = {_ENVI_TYPES[self.dtype]}\ninterleave = bip\nbyte order = 0\n"
+            f"data type = {_ENVI_TYPES[self.dtype]}\ninterleave = bip\nbyte order = 0\nheader offset = {_PADDING}\n"
         )
 
     def _band(self, number: int, boxes: Sequence[Box], style: Sequence[Element]) -> Element:

@@ -1,0 +1,210 @@
+"""The minimum mapping unit.
+
+The smallest patch takes the class with which it shares the longest border, and so joins its neighbours of that class;
+this repeats until every patch is large enough or has only nodata around it. Ties go to the earlier patch in row order
+and to the lower class value.
+
+The result is that of the whole scene at once, whatever the tiles. Each tile settles the patches that nothing outside
+it can affect. A small patch on a tile border must wait, and when its turn comes so must its small neighbours. Those
+that wait form a thin graph along the borders, which one task settles by the same rule.
+"""
+
+import heapq
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.assess.ground import M2_PER_HA, PixelAreas
+from rsseg.grid import Box, Grid
+from rsseg.jit import kernel
+from rsseg.products.patches import Rim, Seams, distinct_pairs, find_patches, root_of
+from rsseg.products.tiled import TiledRaster, TileNotes, for_each
+from rsseg.workers import Workers
+
+ENOUGH = 2.0**40
+"""The minimum area. Sizes are whole numbers, so that their sums do not depend on the order of adding."""
+SETTLED = 256
+"""A node below this stands for all settled patches of the class with that value; node 0 is nodata."""
+
+
+class _Graph(NamedTuple):
+    values: NDArray[np.uint8]
+    """(node,)"""
+    sizes: NDArray[np.float64]
+    first_pixels: NDArray[np.int64]
+    pairs: NDArray[np.int64]
+    """(pair, 2): nodes that touch."""
+    lengths: NDArray[np.int64]
+    """(pair,): along how many pixel sides."""
+
+
+def _with_settled(
+    values: NDArray[np.uint8], sizes: NDArray[np.float64], first_pixels: NDArray[np.int64]
+) -> tuple[NDArray[np.uint8], NDArray[np.float64], NDArray[np.int64]]:
+    return (
+        np.concatenate([np.arange(SETTLED, dtype=np.uint8), values]),
+        np.concatenate([np.full(SETTLED, ENOUGH), sizes]),
+        np.concatenate([np.zeros(SETTLED, np.int64), first_pixels]),
+    )
+
+
+@dataclass(frozen=True)
+class Sieve:
+    source: TiledRaster
+    target: TiledRaster
+    grid: Grid
+    areas: PixelAreas
+    min_area_ha: float
+
+    def run(self, boxes: list[Box], workers: Workers) -> None:
+        for_each(workers, self._settle_tile, boxes)
+        workers.call(self._settle_borders, boxes)
+        for_each(workers, self._repaint, boxes)
+
+    def _notes(self, name: str) -> TileNotes:
+        return TileNotes(self.source.scratch, f"sieve-{name}")
+
+    def _settle_tile(self, box: Box) -> None:
+        patches = find_patches(self.source.read(box))
+        pixel_sizes = np.ceil(self.areas.cell_m2 / (self.min_area_ha * M2_PER_HA) * ENOUGH).clip(1, ENOUGH)
+        sizes = patches.sums(pixel_sizes, *self.areas.cells_of(box))
+        small = np.flatnonzero((sizes < ENOUGH) & (patches.values > 0))
+        node_of_patch = patches.values.astype(np.int64)
+        node_of_patch[small] = SETTLED + np.arange(len(small))
+        row, column = np.divmod(patches.first_pixels[small], box.shape[1])
+        first_pixels = (box.top + row) * self.grid.width + box.left + column
+        pairs = _borders_of_small(patches.of_pixel, node_of_patch)
+        graph = _Graph(
+            *_with_settled(patches.values[small], sizes[small], first_pixels), pairs, np.ones(len(pairs), np.int64)
+        )
+        rim = Rim.of(patches.of_pixel)
+        waits = np.zeros(len(graph.values), np.bool_)
+        waits[node_of_patch[rim.facing_tiles(box, self.grid)]] = True
+        roots = _absorb(*graph, waits)
+
+        waiting = SETTLED + np.flatnonzero((waits & (roots == np.arange(len(roots))))[SETTLED:])
+        numbers = graph.values.astype(np.int64)
+        numbers[waiting] = SETTLED + np.arange(len(waiting))
+        numbers = numbers[roots]
+        nodes = (graph.values[waiting], graph.sizes[waiting], graph.first_pixels[waiting])
+        self._notes("waiting").write(box, (nodes, _open_pairs(numbers[pairs]), rim.renumbered(numbers[node_of_patch])))
+        self._notes("patches").write(box, numbers[node_of_patch])
+
+    def _settle_borders(self, boxes: list[Box]) -> None:
+        seams, nodes, borders, starts = Seams(self.grid), [], [], [SETTLED]
+        for box in boxes:
+            waiting, (pairs, lengths), rim = self._notes("waiting").read(box)
+            numbers = np.concatenate([np.arange(SETTLED), starts[-1] + np.arange(len(waiting[0]))])
+            nodes.append(waiting)
+            borders += [(numbers[pairs], lengths), _open_pairs(seams.meet(box, rim.renumbered(numbers)))]
+            starts.append(starts[-1] + len(waiting[0]))
+        graph = _Graph(
+            *_with_settled(*map(np.concatenate, zip(*nodes, strict=True))),
+            *map(np.concatenate, zip(*borders, strict=True)),
+        )
+        roots = _absorb(*graph, np.zeros(starts[-1], np.bool_))
+        for box, start, end in zip(boxes, starts, starts[1:], strict=False):
+            self._notes("values").write(box, graph.values[np.concatenate([roots[:SETTLED], roots[start:end]])])
+
+    def _repaint(self, box: Box) -> None:
+        values = self._notes("values").read(box)[self._notes("patches").read(box)]
+        self.target.paint(box, values, find_patches(self.source.read(box)).of_pixel)
+
+
+def _open_pairs(pairs: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    one, other = pairs.T
+    return distinct_pairs(pairs[(one != other) & (np.maximum(one, other) >= SETTLED)])
+
+
+@kernel
+def _borders_of_small(of_pixel: NDArray[np.int32], node_of_patch: NDArray[np.int64]) -> NDArray[np.int64]:
+    """(pair, 2): the nodes on both sides of each pixel side that parts a small patch from another patch."""
+    height, width = of_pixel.shape
+    pairs = np.empty((2 * height * width, 2), np.int64)  # only the part that is filled takes memory
+    count = 0
+    for row in range(height):
+        for column in range(width):
+            patch = of_pixel[row, column]
+            for neighbour in (of_pixel[max(row - 1, 0), column], of_pixel[row, max(column - 1, 0)]):
+                if neighbour != patch and neighbour and patch:
+                    one, other = node_of_patch[patch], node_of_patch[neighbour]
+                    if max(one, other) >= SETTLED:
+                        pairs[count, 0], pairs[count, 1] = one, other
+                        count += 1
+    return pairs[:count]
+
+
+@kernel
+def _absorb(
+    values: NDArray[np.uint8],
+    sizes: NDArray[np.float64],
+    first_pixels: NDArray[np.int64],
+    pairs: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    waits: NDArray[np.bool_],
+) -> NDArray[np.int32]:
+    """Apply the rule, and return the root of each node. The roots' values, sizes, first pixels and `waits` change."""
+    count = len(values)
+    parents = np.arange(count).astype(np.int32)
+    # Each node's borders are a linked list of places in `ends`; place ^ 1 holds the node across the border.
+    ends = pairs.ravel()
+    heads, tails, following = np.full(count, -1), np.full(count, -1), np.full(len(ends), -1)
+    for place in range(len(ends)):
+        node = ends[place]
+        following[place], heads[node] = heads[node], place
+        if tails[node] < 0:
+            tails[node] = place
+
+    def join(one: int, other: int) -> int:
+        root, child = min(one, other), max(one, other)
+        parents[child] = root
+        if root == child or root < SETTLED:
+            return root
+        sizes[root] += sizes[child]
+        first_pixels[root] = min(first_pixels[root], first_pixels[child])
+        waits[root] |= waits[child]
+        following[tails[root]], tails[root] = heads[child], tails[child]
+        if sizes[root] >= ENOUGH:
+            parents[root] = values[root]
+        return parents[root]
+
+    for pair in range(len(pairs)):
+        if values[pairs[pair, 0]] == values[pairs[pair, 1]]:  # one patch, cut by a tile border
+            join(root_of(parents, pairs[pair, 0]), root_of(parents, pairs[pair, 1]))
+
+    queue = [(sizes[node], first_pixels[node], node) for node in range(SETTLED, count) if parents[node] == node]
+    heapq.heapify(queue)
+    shared = np.zeros(SETTLED, np.int64)
+    neighbours = np.empty(len(ends), np.int64)
+    while queue:
+        size, _, node = heapq.heappop(queue)
+        if parents[node] != node or sizes[node] != size:
+            continue
+        found, best, place = 0, 0, heads[node]
+        while place >= 0:
+            neighbour = root_of(parents, ends[place ^ 1])
+            if neighbour != node:
+                neighbours[found] = neighbour
+                found += 1
+                value = np.int64(values[neighbour])
+                shared[value] += lengths[place // 2]
+                if shared[value] > shared[best] or (shared[value] == shared[best] and value < best):
+                    best = value
+            place = following[place]
+        for neighbour in neighbours[:found]:
+            shared[values[neighbour]] = 0
+            waits[neighbour] |= waits[node]
+        if waits[node] or not found:
+            continue
+        values[node] = best
+        for neighbour in neighbours[:found]:
+            if values[neighbour] == best:
+                node = join(node, root_of(parents, neighbour))
+        if node >= SETTLED:
+            heapq.heappush(queue, (sizes[node], first_pixels[node], node))
+
+    for node in range(count):
+        parents[node] = root_of(parents, node)
+    return parents
