@@ -1,0 +1,128 @@
+"""Clusters with a covariance and a prior each (Gath and Geva 1989), and tails as heavy as asked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.cluster.points import Points
+from rsseg.cluster.rules import Rule
+from rsseg.jit import kernel
+from rsseg.simd import LANES, aligned_zeros, exp, full, load, log, store, total
+
+_BLOCK = 512
+
+
+@dataclass(frozen=True)
+class Gaussians(Rule):
+    means: NDArray
+    """(cluster, feature)"""
+    covariances: NDArray
+    priors: NDArray
+    freedom: float = 0.0
+    """Student's degrees of freedom; 0 means normal tails."""
+    temperatures: tuple[float, ...] = (1.0,)
+    """The log densities are divided by each; two give interval memberships."""
+
+    @cached_property
+    def whiteners(self) -> NDArray:
+        """Lower triangular matrices that give each cluster unit covariance."""
+        return np.linalg.inv(np.linalg.cholesky(self.covariances))
+
+    def scores(self, points: Points) -> tuple[NDArray, NDArray]:
+        """(cluster, padded point): log prior x density but for a constant, and squared Mahalanobis distances."""
+        dtype = points.padded_values.dtype
+        shifts = np.einsum("cfg,cg->cf", self.whiteners, self.means)
+        constants = np.log(self.priors) + np.log(np.einsum("cff->cf", self.whiteners)).sum(1)
+        scores, distances = np.empty((2, len(self.means), len(points.padded_weights)), dtype)
+        parameters = (array.astype(dtype) for array in (self.whiteners, shifts, constants))
+        _score(points.padded_values, *parameters, float(self.freedom), scores, distances)
+        return scores, distances
+
+    def bounds(self, points: Points) -> NDArray:
+        return interval_softmax(self.scores(points)[0], self.temperatures)[..., : points.count]
+
+
+def interval_softmax(scores: NDArray, temperatures: tuple[float, ...]) -> NDArray:
+    """(bound, cluster, padded point) memberships from (cluster, padded point) `scores`."""
+    bounds = np.empty((len(temperatures), *scores.shape), scores.dtype)
+    _softmax(scores, 1 / temperatures[0], 1 / temperatures[-1], bounds)
+    return bounds
+
+
+def moments(points: Points, weights: NDArray) -> NDArray[np.float64]:
+    """(cluster, 1 + feature, 1 + feature): sums of weight x y y^T for y = (1, x), from (cluster, padded point) weights."""
+    size = 1 + len(points.values)
+    sums = np.zeros((len(weights), size, size))
+    _add_moments(points.padded_values, weights, aligned_zeros((size, _BLOCK), weights.dtype), sums)
+    return sums + np.tril(sums, -1).transpose(0, 2, 1)
+
+
+@kernel
+def _score(
+    values: NDArray,
+    whiteners: NDArray,
+    shifts: NDArray,
+    constants: NDArray,
+    freedom: float,
+    scores: NDArray,
+    distances: NDArray,
+) -> None:
+    for point in range(0, values.shape[1], LANES):
+        for cluster in range(len(whiteners)):
+            distance = full(values, 0)
+            for row in range(len(values)):
+                white = full(values, -shifts[cluster, row])
+                for feature in range(row + 1):
+                    white += load(values, (feature, point)) * whiteners[cluster, row, feature]
+                distance += white * white
+            store(distances, (cluster, point), distance)
+            cost = log(1 + distance * (1 / freedom)) * (freedom + len(values)) if freedom else distance
+            store(scores, (cluster, point), constants[cluster] - cost * 0.5)
+
+
+@kernel
+def _softmax(scores: NDArray, first_factor: float, last_factor: float, bounds: NDArray) -> None:
+    for point in range(0, scores.shape[1], LANES):
+        best = load(scores, (0, point))
+        for cluster in range(1, len(scores)):
+            best = max(best, load(scores, (cluster, point)))
+        for bound in range(len(bounds)):
+            whole = full(scores, 0)
+            for cluster in range(len(scores)):
+                share = exp(
+                    max((load(scores, (cluster, point)) - best) * (last_factor if bound else first_factor), -25.0)
+                )
+                store(bounds, (bound, cluster, point), share)
+                whole += share
+            factor = 1 / whole
+            for cluster in range(len(scores)):
+                share = load(bounds, (bound, cluster, point)) * factor
+                other = load(bounds, (0, cluster, point)) if bound else share
+                store(bounds, (0, cluster, point), min(share, other))
+                store(bounds, (bound, cluster, point), max(share, other))
+
+
+@kernel
+def _add_moments(values: NDArray, weights: NDArray, weighted: NDArray, sums: NDArray) -> None:
+    """Fills the lower triangles."""
+    for start in range(0, values.shape[1], _BLOCK):
+        size = min(_BLOCK, values.shape[1] - start)
+        for cluster in range(len(weights)):
+            for row in range(len(weighted)):
+                first = full(values, 0)
+                for point in range(0, size, LANES):
+                    term = load(weights, (cluster, start + point))
+                    if row:
+                        term *= load(values, (row - 1, start + point))
+                    store(weighted, (row, point), term)
+                    first += term
+                sums[cluster, row, 0] += total(first)
+                for column in range(1, row + 1):
+                    second = full(values, 0)
+                    for point in range(0, size, LANES):
+                        second += load(weighted, (row, point)) * load(values, (column - 1, start + point))
+                    sums[cluster, row, column] += total(second)
