@@ -20,94 +20,101 @@ REACH = 4
 def connect(superpixels: Superpixels, step: int) -> None:
     """Mend `superpixels.labels` in place."""
     labels = superpixels.labels
-    pieces, parents, sizes, owners = np.empty((4, labels.size + 1), np.int32)
-    count = _find_pieces(labels.ravel(), labels.shape[1], pieces, parents, sizes, owners)
-    cells = (labels.shape[0] // step + 2) * (labels.shape[1] // step + 2)
-    orphans = _orphans(labels.ravel(), pieces, parents[:count], sizes, owners, np.zeros(cells, np.int32))
-    _adopt(labels, pieces[:orphans], sizes, superpixels.guide, superpixels.centres, step)
+    starts, parents, sizes, orphans = np.empty((4, labels.size + 1), np.int32)
+    runs = _join_runs(labels, starts, parents, *np.zeros((4, labels.shape[1] + 1), np.int32))
+    rows, columns = (side // step + 2 for side in labels.shape)
+    count = _orphans(labels.ravel(), starts, parents[:runs], sizes, np.zeros(rows * columns, np.int64), orphans)
+    seeds = np.empty((rows, columns, 2 + superpixels.guide.shape[3]), np.float32)
+    seeds[..., 0], seeds[..., 1] = np.arange(rows)[:, None] - 1, np.arange(columns) - 1
+    seeds[..., 2:] = superpixels.centres[:, SPECTRUM:, :columns].transpose(0, 2, 1)
+    seeds[0, 0] = np.inf
+    _adopt(labels, orphans[:count], sizes, superpixels.guide, seeds.reshape(rows * columns, -1), step)
 
 
 @kernel
-def _find_pieces(
-    labels: NDArray, width: int, pieces: NDArray, parents: NDArray, sizes: NDArray, owners: NDArray
+def _join_runs(
+    labels: NDArray, starts: NDArray, parents: NDArray, here: NDArray, above: NDArray, lowers: NDArray, uppers: NDArray
 ) -> int:
-    """Union-find over pixels. A piece's root is its earliest part. Returns the number of parts."""
-    count = 0
-    for start in range(0, len(labels), width):
-        left_label, left = -1, 0
-        above_start = max(start - width, 0)
-        for column in range(width):
-            pixel, pixel_above = np.uintp(start + column), np.uintp(above_start + column)
-            label, above = labels[pixel], pieces[pixel_above]
-            joins_left, joins_above = label == left_label, (label == labels[pixel_above]) & (start > 0)
-            # Written whether or not this pixel starts a part: a branch here would be unpredictable.
-            fresh = np.uintp(count)
-            parents[fresh], sizes[fresh], owners[fresh] = count, 0, label
-            piece = count + joins_above * (above - count)
-            piece += joins_left * (left - piece)
-            count += 1 - (joins_left | joins_above)
-            if joins_above * (piece ^ above):
-                while parents[np.uintp(above)] != above:
-                    above = parents[np.uintp(above)]
-                while parents[np.uintp(piece)] != piece:
-                    piece = parents[np.uintp(piece)]
-                parents[np.uintp(max(piece, above))] = min(piece, above)
-                piece = pieces[pixel_above]
-            pieces[pixel] = piece
-            sizes[np.uintp(piece)] += 1
-            left_label, left = label, piece
-    return count
+    """Union-find over runs of one label along rows; a piece's root is its first run. Returns the number of runs.
 
-
-@kernel
-def _orphans(
-    labels: NDArray, pieces: NDArray, parents: NDArray, sizes: NDArray, owners: NDArray, largest: NDArray
-) -> int:
-    """List, at the start of `pieces`, the pixels outside their granule's largest piece, and negate their labels."""
-    for part in range(len(parents)):
-        root = parents[part] = parents[np.uintp(parents[part])]
-        sizes[np.uintp(root)] += sizes[part] * (root != part)
-    for part in range(len(parents) - 1, -1, -1):
-        largest[np.uintp(owners[part])] = parents[part]
-    for part in range(len(parents)):
-        owner, root = np.uintp(owners[part]), parents[part]
-        best = largest[owner]
-        largest[owner] = best + (sizes[np.uintp(root)] > sizes[np.uintp(best)]) * (root - best)
-    for part in range(len(parents)):
-        sizes[part] = (parents[part] != largest[np.uintp(owners[part])]) & (owners[part] != 0)
-    count = 0
-    for pixel in range(len(labels)):
-        is_orphan = sizes[np.uintp(pieces[pixel])]
-        pieces[np.uintp(count)] = pixel
-        count += is_orphan
-    for orphan in range(count):
-        labels[np.uintp(pieces[orphan])] *= -1
-    return count
-
-
-@kernel
-def _adopt(labels: NDArray, orphans: NDArray, adopters: NDArray, guide: NDArray, centres: NDArray, step: int) -> None:
+    The last four arrays are a row's scratch. Lists are written at every pixel and advanced by arithmetic, because
+    branches on labels cannot be predicted.
+    """
     height, width = labels.shape
-    cells_across = np.uint32(width // step + 2)
+    runs = 0
+    for row in range(height):
+        these, those, first_run = labels[row], labels[max(row - 1, 0)], runs
+        left = -1
+        for column in range(width):
+            starts[np.uintp(runs)] = row * width + column
+            runs += these[column] != left
+            here[column], left = runs - 1, these[column]
+        for run in range(first_run, runs):
+            parents[np.uintp(run)] = run
+        contacts, touching = 0, -1
+        for column in range(width if row else 0):
+            lowers[np.uintp(contacts)], uppers[np.uintp(contacts)] = here[column], above[column]
+            now_touching = these[column] | -(these[column] != those[column])
+            contacts += (now_touching >= 0) & (now_touching != touching)
+            touching = now_touching
+        for contact in range(contacts):
+            lower, upper = parents[np.uintp(lowers[contact])], parents[np.uintp(parents[np.uintp(uppers[contact])])]
+            while parents[np.uintp(upper)] != upper:
+                upper = parents[np.uintp(upper)]
+            while parents[np.uintp(lower)] != lower:
+                lower = parents[np.uintp(lower)]
+            parents[np.uintp(max(lower, upper))] = min(lower, upper)
+        here, above = above, here
+    starts[runs] = labels.size
+    return runs
+
+
+@kernel
+def _orphans(labels: NDArray, starts: NDArray, parents: NDArray, sizes: NDArray, largest: NDArray, out: NDArray) -> int:
+    """List the pixels outside their granule's largest piece, and negate their labels."""
+    for run in range(len(parents)):
+        root = parents[run] = parents[np.uintp(parents[run])]
+        sizes[run] = 0
+        sizes[np.uintp(root)] += starts[run + 1] - starts[run]
+    # Size and root share one integer, so that a maximum picks the largest piece, and the first among equals.
+    for run in range(len(parents)):
+        label = np.uintp(labels[np.uintp(starts[run])])
+        largest[label] = max(largest[label], (np.int64(sizes[run]) << 32) - run)
+    stray_runs = 0
+    for run in range(len(parents)):
+        label = labels[np.uintp(starts[run])]
+        sizes[np.uintp(stray_runs)] = run
+        stray_runs += (parents[run] != (-largest[np.uintp(label)] & 0xFFFFFFFF)) & (label != 0)
+    count = 0
+    for run in sizes[:stray_runs]:
+        for pixel in range(np.uintp(starts[run]), np.uintp(starts[run + 1])):
+            out[np.uintp(count)], labels[pixel] = pixel, -labels[pixel]
+            count += 1
+    return count
+
+
+@kernel
+def _adopt(labels: NDArray, orphans: NDArray, adopters: NDArray, guide: NDArray, seeds: NDArray, step: int) -> None:
+    """`seeds` holds each label's cell row, cell column and spectrum; label 0 is infinitely far."""
+    height, width = labels.shape
     flat = labels.reshape(-1)
     count = len(orphans)
     for _ in range(SPAN * step):
         for orphan in range(count):
-            row, column = divmod(np.uint32(orphans[orphan]), np.uint32(width))
-            cell_row, down = divmod(row, np.uint32(step))
-            cell_column, across = divmod(column, np.uint32(step))
-            block, lane, phase = cell_column // LANES, cell_column % LANES, down * step + across
+            pixel = orphans[orphan]
+            row, column = np.uint32(pixel) // np.uint32(width), np.uint32(pixel) % np.uint32(width)
+            cell_row, cell_column = row // np.uint32(step), column // np.uint32(step)
+            phase = np.uintp(row % np.uint32(step) * step + column % np.uint32(step))
+            block, lane = np.uintp(cell_column // LANES), np.uintp(cell_column % LANES)
             least, adopter = np.float32(np.inf), 0
-            for y, x in ((row - 1, column + 0), (row + 0, column - 1), (row + 0, column + 1), (row + 1, column + 0)):
-                label = max(labels[np.uintp(min(max(y, 0), height - 1)), np.uintp(min(max(x, 0), width - 1))], 0)
-                seed_row, seed_column = divmod(np.uint32(label), cells_across)
-                distance = np.float32(0)
+            for gap in (-width * (row > 0), -1 * (column > 0), 1 * (column < width - 1), width * (row < height - 1)):
+                label = np.uintp(max(flat[np.uintp(pixel + gap)], 0))
+                away = max(abs(seeds[label, 0] - np.float32(cell_row)), abs(seeds[label, 1] - np.float32(cell_column)))
+                distance = np.float32(np.inf) if away > SPAN else np.float32(0)
                 for channel in range(guide.shape[3]):
-                    value = np.float32(guide[cell_row, np.uintp(block), np.uintp(phase), channel, np.uintp(lane)])
-                    distance += (value - centres[seed_row, SPECTRUM + channel, seed_column]) ** 2
-                is_near = max(abs(seed_row - 1 - cell_row), abs(seed_column - 1 - cell_column)) <= SPAN
-                distance = distance if is_near & (label > 0) else np.float32(np.inf)
-                adopter += (distance < least) * (label - adopter)
+                    difference = np.float32(guide[cell_row, block, phase, channel, lane]) - seeds[label, 2 + channel]
+                    distance += difference * difference
+                adopter += (distance < least) * (np.intp(label) - adopter)
                 least = min(distance, least)
             adopters[orphan] = adopter
         left = 0

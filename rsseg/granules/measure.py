@@ -43,7 +43,9 @@ def measure(pixels: Pixels, labels: NDArray, scaling: Scaling, step: int, core: 
     texture = np.empty((0, *core.shape), np.float32)
     if cooccurrence:
         texture = planes(_cooccurrence(pixels, labels, scaling, len(sums))).astype(np.float32)
-    return Granules(weight, mean, spread, texture, np.ascontiguousarray(planes(borders)[:_NO_LINK].clip(0, 255), np.uint8))
+    return Granules(
+        weight, mean, spread, texture, np.ascontiguousarray(planes(borders)[:_NO_LINK].clip(0, 255), np.uint8)
+    )
 
 
 @kernel
@@ -81,7 +83,9 @@ def _finish_moments(
             for band in range(len(centre)):
                 average = sums[label, 0, band] * share
                 mean[band, row, column] = (average + centre[band]) * (count > 0)
-                spread[band, row, column] = np.sqrt(max(sums[label, 1, band] * share - average * average, np.float32(0)))
+                spread[band, row, column] = np.sqrt(
+                    max(sums[label, 1, band] * share - average * average, np.float32(0))
+                )
 
 
 @kernel
@@ -101,7 +105,9 @@ def _cooccurrence(pixels: Pixels, labels: NDArray, scaling: Scaling, count: int)
     """(label, 3): Haralick's measures of brightness, over side-by-side pairs within each granule."""
     grey = np.zeros(labels.shape, np.float32)
     for band in np.flatnonzero(scaling.spread):
-        grey += np.where(pixels.valid, (pixels.values[band] - scaling.centre[band]) / scaling.spread[band], 0).clip(-4, 4)
+        grey += np.where(pixels.valid, (pixels.values[band] - scaling.centre[band]) / scaling.spread[band], 0).clip(
+            -4, 4
+        )
     grey = np.floor(grey * _GREY_LEVELS_PER_SPREAD / max(np.count_nonzero(scaling.spread), 1))
     sums = np.zeros((count, 5))
     _add_pairs(grey, labels, sums)
@@ -119,7 +125,9 @@ def _add_pairs(grey: NDArray, labels: NDArray, sums: NDArray) -> None:
                 first, second = grey[row, column], grey[row + down, column + across]
                 inside = labels[row, column] == labels[row + down, column + across]
                 gap = (first - second) ** 2
-                for index, term in enumerate((1.0, 1.0 * gap, 1.0 / (1 + gap), (first + second) / 2.0, (first**2 + second**2) / 2.0)):
+                for index, term in enumerate(
+                    (1.0, 1.0 * gap, 1.0 / (1 + gap), (first + second) / 2.0, (first**2 + second**2) / 2.0)
+                ):
                     sums[np.uintp(labels[row, column]), index] += term * inside
 
 

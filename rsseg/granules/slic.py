@@ -7,7 +7,7 @@ Pixels are regrouped so that the lanes of a vector are neighbouring cells, at th
 cell. The nine candidates of sixteen pixels are then nine plain loads, whatever the step.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,21 +49,27 @@ def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float)
     _regroup(*pixels, scaling, step, centred, aligned_zeros((channels, centred.shape[1]), np.int16), guide, choices)
 
     centres = np.zeros((rows + 2, SPECTRUM + channels, blocks * LANES + 2), np.float32)
+    _seed(guide, choices, step, centres)
     terms = aligned_zeros((9, SPECTRUM + channels, LANES))
-    block = aligned_zeros((step * step, SPECTRUM + channels, LANES))
-    block[:, _ROW], block[:, _COLUMN] = np.divmod(np.arange(step * step)[:, None], step)
-    block[:, _COUNT] = 1
     stiffness = (compactness * GUIDE_UNIT / step) ** 2
-    for sweep in range(SWEEPS + 1):
-        sums = np.zeros_like(centres)
-        _sweep(guide, choices, centres, sums, terms, block, step, stiffness, sweep > 0, sweep < SWEEPS)
-        if sweep < SWEEPS:
-            centres = sums
-            centres[:, _ROW:] /= np.maximum(centres[:, :_ROW], 1)
+    for sweep in range(SWEEPS):
+        phases = phases_of(sweep, step)
+        block = aligned_zeros((len(phases), SPECTRUM + channels + 1, LANES))
+        block[:, _COUNT], (block[:, _ROW], block[:, _COLUMN]) = 1, np.divmod(phases[:, None], step)
+        sums = np.zeros_like(centres[: len(centres) * (sweep < SWEEPS - 1)])
+        _sweep(guide, choices, phases, centres, sums, terms, block, step, stiffness)
+        _move(sums, centres)
 
     labels = np.empty(pixels.valid.shape, np.int32)
-    _label(choices, step, labels)
+    down, across = np.divmod(np.arange(_NO_CHOICE + 1), 3)
+    _label(choices, step, down * (columns + 2) + across, labels)
     return Superpixels(labels, guide, centres)
+
+
+def phases_of(sweep: int, step: int) -> NDArray[np.intp]:
+    """Before the last sweep, alternate colours of a chessboard place the centres about as well as all pixels would."""
+    phases = np.arange(step * step)
+    return phases if sweep == SWEEPS - 1 or step < 4 else phases[(phases // step + phases % step + sweep) % 2 == 0]
 
 
 @kernel
@@ -101,30 +107,67 @@ def _regroup(
 
 
 @kernel
+def _seed(guide: NDArray, choices: NDArray, step: int, centres: NDArray) -> None:
+    """Start each centre at the mean of its cell's valid pixels."""
+    for row in range(guide.shape[0]):
+        for index in range(guide.shape[1]):
+            count = rows = columns = full(centres, 0)
+            for down in range(step):
+                for across in range(step):
+                    one = where(load(choices, (row, index, down * step + across, 0)) < _NO_CHOICE, 1, 0)
+                    count, rows, columns = count + one, rows + one * down, columns + one * across
+            share, column = 1 / max(count, 1), index * LANES + 1
+            store(centres, (row + 1, _COUNT, column), count)
+            store(centres, (row + 1, _ROW, column), rows * share)
+            store(centres, (row + 1, _COLUMN, column), columns * share)
+            for channel in range(guide.shape[3]):
+                whole = full(centres, 0)
+                for phase in range(step * step):
+                    whole += load(guide, (row, index, phase, channel, 0))
+                store(centres, (row + 1, SPECTRUM + channel, column), whole * share)
+
+
+@kernel
+def _move(sums: NDArray, centres: NDArray) -> None:
+    """A centre that won no pixel stays where it is."""
+    for row in range(len(sums)):
+        for column in range(1, sums.shape[2] - 1, LANES):
+            count = load(sums, (row, _COUNT, column))
+            share = 1 / max(count, 1)
+            for plane in range(_ROW, sums.shape[1]):
+                place = (row, plane, column)
+                store(centres, place, where(count > 0, load(sums, place) * share, load(centres, place)))
+
+
+@kernel
 def _sweep(
     guide: NDArray,
     choices: NDArray,
+    phases: NDArray,
     centres: NDArray,
     sums: NDArray,
     terms: NDArray,
     block: NDArray,
     step: int,
     stiffness: float,
-    choose: bool,
-    add_up: bool,
 ) -> None:
-    """Let every pixel choose its nearest centre, and add it to that centre's `sums`."""
-    phases, planes = block.shape[:2]
+    """Let the pixels at `phases` choose their nearest centres, and add them to `sums` unless it is empty.
+
+    `block` holds their planes, as the centres have them, and then their choices.
+    """
+    planes = centres.shape[1]
     for row in range(guide.shape[0]):
         for index in range(guide.shape[1]):
-            for phase in range(phases):
+            _expand_distances(centres, row, index * LANES, step, stiffness, terms)
+            for place, phase in enumerate(phases):
                 for plane in range(SPECTRUM, planes):
-                    store(block, (phase, plane, 0), load(guide, (row, index, phase, plane - SPECTRUM, 0)))
-            if choose:
-                _expand_distances(centres, row, index * LANES, step, stiffness, terms)
-                _choose(block, terms, choices, row, index)
-            if add_up:
-                _add_up(block, choices, row, index, step, sums)
+                    store(block, (place, plane, 0), load(guide, (row, index, phase, plane - SPECTRUM, 0)))
+                is_valid = load(choices, (row, index, phase, 0)) < _NO_CHOICE
+                choice = where(is_valid, _nearest(block, place, terms), _NO_CHOICE)
+                store(block, (place, planes, 0), choice)
+                store(choices, (row, index, phase, 0), choice)
+            if len(sums):
+                _add_up(block, row, index * LANES, step, terms, sums)
 
 
 @kernel
@@ -134,8 +177,7 @@ def _expand_distances(centres: NDArray, row: int, column: int, step: int, stiffn
         down, across = candidate // 3, candidate % 3
         constant = full(centres, 0)
         for plane in range(_ROW, centres.shape[1]):
-            shift = step * (down - 1 if plane == _ROW else across - 1 if plane == _COLUMN else 0)
-            centre = load(centres, (row + down, plane, column + across)) + shift
+            centre = load(centres, (row + down, plane, column + across)) + _shift(plane, down, across, step)
             weighted = centre * (stiffness if plane < SPECTRUM else 1.0)
             constant += centre * weighted
             store(terms, (candidate, plane, 0), weighted * -2)
@@ -144,51 +186,63 @@ def _expand_distances(centres: NDArray, row: int, column: int, step: int, stiffn
 
 
 @kernel
-def _choose(block: NDArray, terms: NDArray, choices: NDArray, row: int, index: int) -> None:
-    for phase in range(block.shape[0]):
-        least, choice = full(terms, _FAR), full(terms, _OWN_CELL)
-        for first in range(0, 9, 3):
-            left = load(terms, (first, _COUNT, 0))
-            middle = load(terms, (first + 1, _COUNT, 0))
-            right = load(terms, (first + 2, _COUNT, 0))
-            for plane in range(_ROW, block.shape[1]):
-                value = load(block, (phase, plane, 0))
-                left += value * load(terms, (first, plane, 0))
-                middle += value * load(terms, (first + 1, plane, 0))
-                right += value * load(terms, (first + 2, plane, 0))
-            nearest = min(min(left, middle), right)
-            winner = where(left == nearest, first, where(middle == nearest, first + 1, first + 2))
-            choice, least = where(nearest < least, winner, choice), min(nearest, least)
-        is_valid = load(choices, (row, index, phase, 0)) < _NO_CHOICE
-        store(choices, (row, index, phase, 0), where(is_valid, choice, _NO_CHOICE))
+def _nearest(block: NDArray, place: int, terms: NDArray) -> Any:
+    """The nine distances are three rows of three, so that all stay in registers."""
+    zero = full(terms, 0)
+    above = level = below = (zero, zero, zero)
+    for plane in range(terms.shape[1]):
+        value = load(block, (place, plane, 0))
+        above = _add_terms(above, value, terms, 0, plane)
+        level = _add_terms(level, value, terms, 3, plane)
+        below = _add_terms(below, value, terms, 6, plane)
+    least, choice = full(terms, _FAR), full(terms, _OWN_CELL)
+    for candidate, distance in enumerate(above + level + below):
+        choice, least = where(distance < least, candidate, choice), min(distance, least)
+    return choice
 
 
 @kernel
-def _add_up(block: NDArray, choices: NDArray, row: int, index: int, step: int, sums: NDArray) -> None:
-    column = index * LANES
-    for down in range(3):
-        counts = (full(sums, 0), full(sums, 0), full(sums, 0))
-        for plane in range(block.shape[1]):
+def _add_terms(distances: Any, value: Any, terms: NDArray, first: int, plane: int) -> Any:
+    return (
+        distances[0] + value * load(terms, (first, plane, 0)),
+        distances[1] + value * load(terms, (first + 1, plane, 0)),
+        distances[2] + value * load(terms, (first + 2, plane, 0)),
+    )
+
+
+@kernel
+def _add_up(block: NDArray, row: int, column: int, step: int, parts: NDArray, sums: NDArray) -> None:
+    planes = sums.shape[1]
+    for first in range(0, 9, 3):
+        for plane in range(planes):
             left = middle = right = full(sums, 0)
-            for phase in range(block.shape[0]):
-                value, choice = load(block, (phase, plane, 0)), load(choices, (row, index, phase, 0))
-                left = where(choice == 3 * down, left + value, left)
-                middle = where(choice == 3 * down + 1, middle + value, middle)
-                right = where(choice == 3 * down + 2, right + value, right)
-            if plane == _COUNT:
-                counts = (left, middle, right)
-            for across, part in enumerate((left, middle, right)):
-                shift = step * (down - 1 if plane == _ROW else across - 1 if plane == _COLUMN else 0)
-                place = (row + down, plane, column + across)
-                store(sums, place, load(sums, place) + part - counts[across] * shift)
+            for place in range(len(block)):
+                value, choice = load(block, (place, plane, 0)), load(block, (place, planes, 0))
+                left = where(choice == first, left + value, left)
+                middle = where(choice == first + 1, middle + value, middle)
+                right = where(choice == first + 2, right + value, right)
+            store(parts, (first, plane, 0), left)
+            store(parts, (first + 1, plane, 0), middle)
+            store(parts, (first + 2, plane, 0), right)
+    # In this order, stores that overlap by a lane or two are far apart, and do not stall the loads that follow.
+    for across in range(3):
+        for down in range(3):
+            count = load(parts, (3 * down + across, _COUNT, 0))
+            for plane in range(planes):
+                part = load(parts, (3 * down + across, plane, 0)) - count * _shift(plane, down, across, step)
+                target = (row + down, plane, column + across)
+                store(sums, target, load(sums, target) + part)
 
 
 @kernel
-def _label(choices: NDArray, step: int, labels: NDArray) -> None:
+def _shift(plane: int, down: int, across: int, step: int) -> int:
+    """How far a candidate's cell lies from the pixel's own, in one plane."""
+    return step * (down - 1 if plane == _ROW else across - 1 if plane == _COLUMN else 0)
+
+
+@kernel
+def _label(choices: NDArray, step: int, offsets: NDArray, labels: NDArray) -> None:
     columns = labels.shape[1] // step
-    offsets = np.zeros(_NO_CHOICE + 1, np.int32)
-    for choice in range(_NO_CHOICE):
-        offsets[choice] = choice // 3 * (columns + 2) + choice % 3
     for row in range(labels.shape[0]):
         cell_row = row // step
         for across in range(step):

@@ -1,0 +1,64 @@
+"""A bounded sample of a scene's granules, in patches so that each keeps its neighbours."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.granules.store import Occupancy, Store, occupied_patches
+from rsseg.granules.table import Granules
+from rsseg.granules.tiles import PATCH
+from rsseg.grid import Box
+from rsseg.workers import Workers
+
+CONTEXT = 2
+"""The cells kept around each patch, for features that look at neighbours."""
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class GranuleSample(NamedTuple):
+    granules: Granules
+    """The patches with their context, one below the other."""
+    chosen: NDArray[np.intp]
+    """The flat indices in `granules` of the sampled granules."""
+    cells: NDArray[np.intp]
+    """(2, chosen): their rows and columns among the scene's cells."""
+    represents: float
+    """The scene's pixels for each sampled one."""
+
+    def pick(self, planes: NDArray) -> NDArray:
+        """(plane, chosen), from values for all of `granules`."""
+        return planes.reshape(len(planes), -1)[:, self.chosen]
+
+    @property
+    def weights(self) -> NDArray[np.float32]:
+        return self.granules.weight.ravel()[self.chosen] * np.float32(self.represents)
+
+
+def draw_sample(store: Store, occupancy: Sequence[Occupancy], budget: int, workers: Workers) -> GranuleSample:
+    """About `budget` granules, evenly spread. It takes no seed, so that seeds change the map as little as possible."""
+    granules, patches, pixels = np.sum(occupancy, axis=0)
+    count = int(np.clip(round(patches * budget / granules), 1, patches))
+    # One patch from each run of patches, at a place in the run that cannot fall in step with the scene's width.
+    runs = np.arange(count + 1) * patches // count
+    picks = runs[:-1] + (np.diff(runs) * ((0.5 + np.arange(count) * _GOLDEN_RATIO) % 1)).astype(int)
+    ends = np.cumsum([tile.patches for tile in occupancy])
+    shares = zip(store.tiling.tiles(), np.split(picks, np.searchsorted(picks, ends[:-1])), ends, occupancy, strict=True)
+    tasks = [(tile, own - end + held.patches) for tile, own, end, held in shares if len(own)]
+    corners, tables = zip(*workers.map(partial(_read_patches, store), tasks), strict=True)
+
+    table, side = Granules.stacked(tables), PATCH + 2 * CONTEXT
+    in_patch = np.pad(np.ones((PATCH, PATCH), bool), CONTEXT)
+    patch, rows, columns = np.nonzero(in_patch & (table.weight.reshape(-1, side, side) > 0))
+    chosen = (patch * side + rows) * side + columns
+    cells = np.concatenate(corners)[patch].T + np.array([rows, columns]) - CONTEXT
+    return GranuleSample(table, chosen, cells, float(pixels / table.weight.ravel()[chosen].sum(dtype=float)))
+
+
+def _read_patches(store: Store, task: tuple[Box, NDArray]) -> tuple[NDArray, Granules]:
+    tile, picks = task
+    corners = occupied_patches(store.weights(tile))[picks] + (tile.top, tile.left)
+    boxes = [Box(top, left, top + PATCH, left + PATCH).grown(CONTEXT) for top, left in corners.tolist()]
+    return corners, Granules.stacked(store.windows(boxes))

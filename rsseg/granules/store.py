@@ -1,0 +1,102 @@
+"""The granule store: one file a tile. It bounds memory and lets a run resume, and is safe to delete between runs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.errors import OutputError
+from rsseg.files import replacing
+from rsseg.granules.table import NEIGHBOURS, Granules, Strays, Tile
+from rsseg.granules.tiles import PATCH, Tiling
+from rsseg.grid import Box
+from rsseg.keys import key_of
+
+FOLDER_PREFIX = "granules-"
+_LAYOUT = 1
+"""Rises whenever the same settings would give other files."""
+
+
+class Occupancy(NamedTuple):
+    granules: int
+    patches: int
+    """Those that hold a granule."""
+    pixels: int
+
+
+@dataclass(frozen=True)
+class Store:
+    """One scene's granules. Per-pixel runs keep nothing, and read the scene instead."""
+
+    tiling: Tiling
+    cache: Path
+
+    @cached_property
+    def folder(self) -> Path:
+        scene, tiling = self.tiling.scene, self.tiling
+        settings = (tiling.step, tiling.side, tiling.compactness, tiling.cooccurrence)
+        return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.fingerprint, scene.bands, settings))
+
+    def missing_bytes(self) -> int:
+        """About how much more disk this scene will take."""
+        if self.tiling.step == 1:
+            return 0
+        a_cell = self.tiling.step**2 + 4 + 8 * len(self.tiling.scene.bands) + len(NEIGHBOURS)
+        return sum(
+            a_cell * tile.shape[0] * tile.shape[1] for tile in self.tiling.tiles() if not self._path(tile).exists()
+        )
+
+    def fill(self, tile: Box) -> Occupancy:
+        """Granulate `tile`, unless it is stored already."""
+        try:
+            weight = self.weights(tile)
+        except OutputError:
+            made = self.tiling.granulate(tile)
+            self._save(tile, made)
+            weight = made.granules.weight
+        return Occupancy(int(np.count_nonzero(weight)), len(occupied_patches(weight)), int(weight.sum(dtype=float)))
+
+    def weights(self, tile: Box) -> NDArray:
+        return self.tiling.scene.read(tile).valid if self.tiling.step == 1 else self.tile(tile).granules.weight
+
+    def tile(self, tile: Box) -> Tile:
+        if self.tiling.step == 1:
+            return self.tiling.granulate(tile)
+        try:
+            record = np.load(self._path(tile), mmap_mode="r").view(np.ndarray)
+        except (OSError, ValueError, EOFError) as error:
+            raise OutputError(
+                f"{self._path(tile)}: these granules are missing or damaged; run again to remake them."
+            ) from error
+        granules, strays = (kind(*(record[name][0] for name in kind._fields)) for kind in (Granules, Strays))
+        return Tile(granules, record["owners"][0], strays)  # type: ignore[arg-type]
+
+    def windows(self, boxes: list[Box]) -> list[Granules]:
+        """The granules of boxes that lie near each other. They may reach outside the scene."""
+        if self.tiling.step == 1:
+            return [self.tile(box).granules.without_outward_links() for box in boxes]
+        needed = [self.tiling.tiles(box) for box in boxes]
+        tables = {tile: self.tile(tile).granules for tile in set().union(*needed)}
+        return [
+            Granules.assembled(box, [(t, tables[t]) for t in tiles]) for box, tiles in zip(boxes, needed, strict=True)
+        ]
+
+    def _path(self, tile: Box) -> Path:
+        return self.folder / f"{tile.top}-{tile.left}.npy"
+
+    def _save(self, box: Box, tile: Tile) -> None:
+        """As one NumPy record, so that a neighbour can map just the edge that it needs."""
+        arrays = {**tile.granules._asdict(), **tile.strays._asdict(), "owners": tile.owners}
+        layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()])
+        with replacing(self._path(box)) as partial, partial.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, {"descr": layout.descr, "fortran_order": False, "shape": (1,)})
+            file.writelines(np.ascontiguousarray(array).data for array in arrays.values() if array.size)
+
+
+def occupied_patches(weight: NDArray) -> NDArray[np.intp]:
+    """(patch, 2): the first row and column of each patch of a tile that holds a granule."""
+    by_rows = np.maximum.reduceat(weight, np.arange(0, weight.shape[0], PATCH), axis=0)
+    return np.argwhere(np.maximum.reduceat(by_rows, np.arange(0, weight.shape[1], PATCH), axis=1)) * PATCH

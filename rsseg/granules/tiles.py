@@ -1,0 +1,86 @@
+"""Cuts a scene into tiles of cells and granulates each, exactly as the whole scene would be."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.granules import connect, slic
+from rsseg.granules.measure import measure, owners_of
+from rsseg.granules.scaling import Scaling
+from rsseg.granules.table import NO_GRANULE, Granules, Strays, Tile
+from rsseg.grid import Box
+from rsseg.scenes.scene import Pixels, Scene
+
+PATCH = 12
+"""The side, in cells, of the patches in which granules are sampled. Tiles hold whole patches."""
+_HALO = slic.REACH + connect.REACH + connect.SPAN + 1
+_TILE_VALUES = 10_000_000
+_TILE_PIXELS = 1300**2
+_TILE_CELLS = (4 * PATCH, 32 * PATCH)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """With a `step` of 1, the granules are the pixels themselves."""
+
+    scene: Scene
+    scaling: Scaling
+    step: int
+    compactness: float
+    cooccurrence: bool = False
+
+    @property
+    def cells(self) -> Box:
+        return Box(0, 0, math.ceil(self.scene.grid.height / self.step), math.ceil(self.scene.grid.width / self.step))
+
+    @property
+    def side(self) -> int:
+        pixels = min(_TILE_PIXELS, _TILE_VALUES // len(self.scene.bands))
+        return int(np.clip(math.isqrt(pixels) // self.step // PATCH * PATCH, *_TILE_CELLS))
+
+    def tiles(self, touching: Box | None = None) -> list[Box]:
+        return self.cells.tiles(self.side, self.side, touching)
+
+    def pixels_of(self, cells: Box) -> Box:
+        return cells.scaled(self.step).clipped(self.scene.grid.box)
+
+    def labelled(self, tile: Box) -> tuple[Pixels, NDArray[np.int32], Box]:
+        """The pixels and labels of a tile with its halo, and the tile's cells among theirs."""
+        work = tile.grown(_HALO).clipped(self.cells)
+        pixels = self.scene.read(work.scaled(self.step))
+        core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
+        if not pixels.valid.any():
+            return pixels, np.zeros(pixels.valid.shape, np.int32), core
+        superpixels = slic.superpixels(pixels, self.scaling, self.step, self.compactness)
+        connect.connect(superpixels, self.step)
+        return pixels, superpixels.labels, core
+
+    def granulate(self, tile: Box) -> Tile:
+        no_strays = Strays(np.empty(0, np.int32), np.empty((len(self.scene.bands), 0), np.float32))
+        if self.step == 1:
+            granules = self._pixel_granules(tile)
+            return Tile(granules, np.where(granules.weight, NO_GRANULE // 2, NO_GRANULE).astype(np.uint8), no_strays)
+        pixels, labels, core = self.labelled(tile)
+        granules = measure(pixels, labels, self.scaling, self.step, core, self.cooccurrence)
+        return Tile(granules, owners_of(labels, self.step, core), no_strays)
+
+    def _pixel_granules(self, box: Box) -> Granules:
+        """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""
+        values, valid = self.scene.read(box.grown(1))
+        values = np.where(valid, values, 0).astype(np.float32).clip(-1e18, 1e18)
+        across, down = valid[1:-1, :-1] & valid[1:-1, 1:], valid[:-1, 1:-1] & valid[1:, 1:-1]
+        across_gaps, down_gaps = (
+            np.diff(values[:, 1:-1], axis=2) ** 2 * across,
+            np.diff(values[:, :, 1:-1], axis=1) ** 2 * down,
+        )
+        pairs = np.sum([across[:, :-1], across[:, 1:], down[:-1], down[1:]], axis=0, dtype=np.float32)
+        squares = across_gaps[:, :, :-1] + across_gaps[:, :, 1:] + down_gaps[:, :-1] + down_gaps[:, 1:]
+        return Granules(
+            weight=valid[1:-1, 1:-1].astype(np.float32),
+            mean=values[:, 1:-1, 1:-1],
+            spread=np.sqrt(squares / np.maximum(2 * pairs, 1)),
+            cooccurrence=np.empty((0, *box.shape), np.float32),
+            borders=np.array([across[:, 1:], down[1:]], np.uint8),
+        )
