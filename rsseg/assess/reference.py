@@ -1,0 +1,111 @@
+"""What a map is judged against, opened and checked before any heavy work."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rsseg.assess.crosswalk import Classed, Crosswalk, find_classes, join_classes
+from rsseg.assess.official import OfficialAreas, read_official_areas
+from rsseg.config.schema import Reference
+from rsseg.errors import ConfigError, InputError
+from rsseg.grid import Grid
+from rsseg.legend import Legend, name_key
+from rsseg.scenes.labels import Labels, PointLabels, open_labels
+from rsseg.scenes.regions import PolygonRegions, Regions
+
+NAMES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class OpenReference:
+    """Picklable."""
+
+    labels: Labels | None = None
+    table: OfficialAreas | None = None
+    crosswalk: Crosswalk = field(default_factory=Crosswalk)
+    stratified: bool = False
+
+    @property
+    def parts(self) -> list[Classed]:
+        return [part for part in (self.labels, self.table) if part is not None]
+
+    @property
+    def fingerprint(self) -> str:
+        table = self.table and (self.table.classes, self.table.regions, self.table.amounts.tolist())
+        identity = (self.labels and self.labels.fingerprint, table, self.crosswalk, self.stratified)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [note for part in (self.labels, self.table) if part for note in part.notes]
+        entries = [*self.crosswalk.ignore, *(entry for group in self.crosswalk.classes.values() for entry in group)]
+        if unknown := [str(entry) for entry in entries if not any(find_classes(part, entry) for part in self.parts)]:
+            notes.append(f"`reference.classes` or `ignore` lists what the reference lacks: {listing(unknown)}.")
+        return notes
+
+    def check(self, grids: Sequence[Grid], regions: Regions | None = None) -> None:
+        """Refuse a reference that misses every scene, or a table none of whose regions is among the polygons."""
+        if self.labels:
+            self.labels.require_overlap(grids)
+        if not (self.table and self.table.regions and isinstance(regions, PolygonRegions)):
+            return
+        if set(map(name_key, self.table.regions)).isdisjoint(map(name_key, regions.names)):
+            raise InputError(
+                f"No region of {self.table.source} ({listing(self.table.regions)}) is among those of "
+                f"{regions.source} ({listing(regions.names)}); set `sites.field` to the column with those names."
+            )
+
+    def check_legend(self, legend: Legend) -> None:
+        """Refuse a reference that no class of this legend can be compared with."""
+        if self.labels and not all(entry.named for entry in legend):
+            return  # the clusters are matched once they are mapped
+        for part in self.parts:
+            if join_classes(legend, part, self.crosswalk).is_empty:
+                raise InputError(nothing_shared(legend, part))
+
+
+def open_reference(settings: Reference | None) -> OpenReference:
+    if settings is None:
+        return OpenReference()
+    listed = [str(entry) for group in settings.classes.values() for entry in group]
+    labels = open_labels(settings.path, settings.field, settings.crs, "0" in listed) if settings.path else None
+    if settings.stratified and not isinstance(labels, PointLabels):
+        raise ConfigError("`reference.stratified` needs `reference.path` to hold points, one for each sample unit.")
+    table = read_official_areas(Path(settings.areas)) if settings.areas else None
+    reference = OpenReference(labels, table, Crosswalk(settings.classes, settings.ignore), settings.stratified)
+    for part in reference.parts:
+        _check_crosswalk(part, reference.crosswalk)
+    return reference
+
+
+def nothing_shared(legend: Legend, reference: Classed) -> str:
+    if isinstance(reference, OfficialAreas) and not any(entry.named for entry in legend):
+        return (
+            f"The map's clusters have no names, so they cannot be compared with {reference.source}: matching them "
+            "by size would manufacture a good difference rate; name them with `samples`, or with `model` and `legend`."
+        )
+    return (
+        f"No class of the map ({listing([entry.name for entry in legend])}) is a class of {reference.source} "
+        f"({listing([entry.name for entry in reference.classes])}); say which mean the same in `reference.classes`."
+    )
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(names[:NAMES_SHOWN]) + more
+
+
+def _check_crosswalk(reference: Classed, crosswalk: Crosswalk) -> None:
+    owners = {known: "ignore" for entry in crosswalk.ignore for known in find_classes(reference, entry)}
+    if len(owners) == len(reference.classes):
+        raise ConfigError(f"`reference.ignore` leaves no class of {reference.source}; shorten it.")
+    for name, entries in crosswalk.classes.items():
+        for known in (known for entry in entries for known in find_classes(reference, entry)):
+            if owners.setdefault(known, name) != name:
+                raise ConfigError(
+                    f'Class "{known.name}" of {reference.source} is listed under both "{owners[known]}" and '
+                    f'"{name}" in `reference`; keep it under one.'
+                )
