@@ -25,6 +25,13 @@ ReferenceClasses = Annotated[list[Integer | str], BeforeValidator(listed)]
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        return {key: value for key, value in content.items() if value is not None or key not in cls.model_fields}
+
 
 class Input(Section):
     path: Location | None = None

@@ -7,10 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 _REMOTE = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://|/vsi")
+
+
+class CommandLineText(str):
+    """Text from `--set`. As a path it is relative to the working folder, not to the config file."""
 
 
 def is_remote(location: str) -> bool:
@@ -35,7 +39,7 @@ def _not_boolean(value: Any) -> Any:
 def _text(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, datetime.date) or type(value) is int:
+    if isinstance(value, datetime.date) or type(value) in (int, float):
         return str(value)
     return value
 
@@ -46,11 +50,17 @@ def _printable(text: str) -> str:
     return text
 
 
-def _absolute(location: str, info: ValidationInfo) -> str:
+def _absolute(value: Any, as_name: Callable[[Any], str], info: ValidationInfo) -> str:
+    location = as_name(value)
+    if location.startswith("file://"):
+        from urllib.request import url2pathname
+
+        location = url2pathname(location.removeprefix("file://"))
     if is_remote(location):
         return location
-    folder = (info.context or {}).get("folder", Path.cwd())
-    return os.path.normpath(folder / Path(location).expanduser())
+    folder = None if isinstance(value, CommandLineText) else (info.context or {}).get("folder")
+    # Path.expanduser would raise on a file named "~draft.tif".
+    return os.path.normpath(Path(folder or Path.cwd(), os.path.expanduser(location)))  # noqa: PTH111
 
 
 def _color(value: Any) -> str:
@@ -63,6 +73,6 @@ def _color(value: Any) -> str:
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_text), AfterValidator(_printable)]
-Location = Annotated[Name, AfterValidator(_absolute)]
+Location = Annotated[Name, WrapValidator(_absolute)]
 """An absolute path, or a URL."""
 Color = Annotated[str, BeforeValidator(_color)]

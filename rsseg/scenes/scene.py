@@ -1,8 +1,9 @@
 """What the rest of rsseg needs from a scene, whatever its files look like."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ class Band:
     scale: float = 1.0
     offset: float = 0.0
     """The physical value is the stored one x `scale` + `offset`."""
+    aliases: tuple[str, ...] = ()
+    """Other names that choose it, such as the sensor's `B04`."""
 
 
 class Pixels(NamedTuple):
@@ -45,6 +48,19 @@ class Scene(ABC):
     @abstractmethod
     def read(self, box: Box) -> Pixels:
         """The pixels of `box`, which may reach outside the grid; there, none is valid."""
+
+    @abstractmethod
+    def select(self, indices: Sequence[int]) -> Self:
+        """The same scene with these of `bands + spare_bands`, counted from 0."""
+
+    def read_with_clouds(self, box: Box) -> tuple[Pixels, NDArray[np.bool_] | None]:
+        """As `read`, and the pixels that only cloud or shadow made invalid; None without a quality band."""
+        return self.read(box), None
+
+    @property
+    def spare_bands(self) -> tuple[Band, ...]:
+        """Bands that the source holds but that are not read by default, such as a thermal one."""
+        return ()
 
     @property
     def band_names(self) -> tuple[str, ...]:

@@ -1,0 +1,76 @@
+"""A commented config to start from. Its comments are the schema's own descriptions."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from rsseg.config.credentials import redact
+from rsseg.config.document import bare_value
+from rsseg.config.faults import section_at
+from rsseg.config.schema import Config
+from rsseg.config.values import is_remote
+
+_COMMENT_COLUMN = 30
+
+
+def starter_config(
+    inputs: Sequence[str],
+    band_names: Sequence[str] = (),
+    *,
+    classes: int = 6,
+    output: str = "out",
+    indices: Sequence[str] = (),
+    notes: Sequence[str] = (),
+) -> str:
+    """YAML that runs as it stands, with the optional settings commented out.
+
+    `inputs` are written as given. `indices` are those that the bands allow, and `notes` head the file as comments.
+    """
+    paths = [redact(path) if is_remote(path) else path for path in inputs]
+    lines = ["# Run with: rsseg run THIS_FILE", *(f"# {line}" for note in notes for line in redact(note).splitlines())]
+    if paths != list(inputs):
+        lines.append("# Credentials were removed from the URLs; put them back before running.")
+    lines += ["", _line(("inputs",), "inputs:"), *(f"  - {_yaml(path)}" for path in paths)]
+    lines += _setting(("output",), output)
+    lines += _setting(("clustering",), {"classes": classes, "method": Config.model_fields["clustering"].default.method})
+    lines += ["", "# Optional: remove the leading # from what you need."]
+    optional = {
+        "bands": list(band_names) if 0 < len(band_names) <= 16 else [1, 2, 3],
+        "nodata": 0,
+        "aoi": "district.gpkg",
+        "features": {"indices": list(indices), "texture": True, "scale": "auto"},
+        "granules": {"size": 36},
+        "sites": {"by": "regions", "grid": [2, 2]},
+        "samples": {"path": "training.gpkg", "field": "class"},
+        "model": f"{output}/model.rsseg",
+        "legend": [{"name": "Water", "color": "#1f78b4", "clusters": [1]}],
+        "reference": {"path": "reference.tif", "areas": "official.csv"},
+        "products": ["report", "memberships", "polygons"],
+        "min_area_ha": 0.5,
+        "compute": {"workers": 2},
+    }
+    lines += [f"# {line}" for key, value in optional.items() for line in _setting((key,), value)]
+    return "\n".join(lines) + "\n"
+
+
+def _setting(path: tuple[str, ...], value: Any) -> list[str]:
+    start = f"{'  ' * (len(path) - 1)}{path[-1]}:"
+    if not isinstance(value, dict):
+        return [_line(path, f"{start} {_yaml(value)}")]
+    return [_line(path, start), *(line for key, item in value.items() for line in _setting((*path, key), item))]
+
+
+def _line(path: tuple[str, ...], text: str) -> str:
+    section = section_at(path[:-1])
+    assert section is not None
+    return f"{text:<{_COMMENT_COLUMN}}  # {section.model_fields[path[-1]].description}"
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_yaml, value))}]"
+    is_plain = isinstance(value, str) and re.fullmatch(r"[\w/.][\w/.*-]*", value) and bare_value(value) == value
+    return value if is_plain else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,78 @@
+"""The files of a product, whether it lies in a folder, in an archive or behind a URL."""
+
+import re
+import tarfile
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+from xml.etree import ElementTree
+
+from rsseg import limits
+from rsseg.config.values import is_remote
+from rsseg.errors import InputError
+from rsseg.scenes import remote
+from rsseg.scenes.datasets import shown
+
+
+@dataclass(frozen=True)
+class Package:
+    """A product's metadata file, and the way to the files beside it."""
+
+    origin: str
+    metadata: bytes
+    folder: str
+    members: frozenset[str] | None = None
+    """In an archive: the paths below `folder`."""
+
+    @classmethod
+    def open(cls, location: str, metadata_name: re.Pattern[str], expected: str) -> "Package":
+        name = PurePosixPath(shown(location)).name
+        if metadata_name.fullmatch(Path(name).name) and remote.is_http(location):
+            return cls(location, remote.download(location, limits.MAX_METADATA_BYTES), "")
+        if is_remote(location):
+            raise InputError(f"{shown(location)}: a product cannot be read from there. Download it first.")
+        if metadata_name.fullmatch(Path(name).name):
+            with Path(location).open("rb") as file:
+                return cls(location, file.read(limits.MAX_METADATA_BYTES), str(Path(location).parent))
+        try:
+            return cls._of_archive(location, metadata_name, expected)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error):
+            raise InputError(f"The archive {location} is damaged or cut short. Download it again.") from None
+
+    @classmethod
+    def _of_archive(cls, location: str, metadata_name: re.Pattern[str], expected: str) -> "Package":
+        is_zip = location.lower().endswith(".zip")
+        with zipfile.ZipFile(location) if is_zip else tarfile.open(location) as archive:
+            names = archive.namelist() if isinstance(archive, zipfile.ZipFile) else archive.getnames()
+            found = sorted(name for name in names if metadata_name.fullmatch(PurePosixPath(name).name))
+            found = [name for name in found if not PurePosixPath(name).name.startswith("._")]
+            if len({PurePosixPath(name).with_suffix("") for name in found}) != 1:
+                raise InputError(f"{location} does not hold exactly one {expected}. Unpack it, and give the files.")
+            member = archive.open(found[0]) if isinstance(archive, zipfile.ZipFile) else archive.extractfile(found[0])
+            metadata = member.read(limits.MAX_METADATA_BYTES) if member else b""
+        root = PurePosixPath(found[0]).parent
+        paths = [path.relative_to(root) for path in map(PurePosixPath, names) if path.is_relative_to(root)]
+        folder = "/".join([f"/vsi{'zip' if is_zip else 'tar'}/{{{location}}}", *root.parts])
+        return cls(location, metadata, folder, frozenset(map(str, paths)))
+
+    def locate(self, relative: str) -> str:
+        if not remote.is_http(self.origin):
+            return f"{self.folder}/{relative}"
+        url = urlsplit(self.origin)
+        return url._replace(path=f"{url.path.rpartition('/')[0]}/{relative}").geturl()
+
+    def holds(self, relative: str) -> bool:
+        if self.members is not None:
+            return relative in self.members
+        return remote.is_http(self.origin) or Path(self.folder, relative).is_file()
+
+    def xml(self) -> ElementTree.Element:
+        try:
+            return ElementTree.fromstring(self.metadata)
+        except ElementTree.ParseError as error:
+            raise self.damaged(str(error)) from None
+
+    def damaged(self, cause: str) -> InputError:
+        return InputError(f"The metadata of {shown(self.origin)} is damaged ({cause}). Download the product again.")

@@ -1,0 +1,116 @@
+"""A scene over an array in memory, or over one that is computed slice by slice."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg import limits
+from rsseg.errors import InputError
+from rsseg.grid import Box, Grid
+from rsseg.scenes import sensors
+from rsseg.scenes.bands import choose, distinct, named_band
+from rsseg.scenes.scene import Pixels, Scene
+from rsseg.scenes.validity import Fill, detect_fill, strike_fill
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayScene(Scene):
+    array: Any = field(repr=False, compare=False)
+    indices: tuple[int, ...]
+    mask: Any = field(default=None, repr=False, compare=False)
+    nodata: tuple[float, ...] = ()
+    fill: Fill = Fill()  # noqa: RUF009 (immutable)
+
+    @classmethod
+    def of(
+        cls,
+        array: Any,
+        *,
+        band_names: Sequence[str] | None = None,
+        grid: Grid | None = None,
+        nodata: float | Literal["none"] | None = None,
+        mask: Any = None,
+        bands: Sequence[str | int] | None = None,
+        name: str = "array",
+    ) -> ArrayScene:
+        """`array` is (band, y, x) or (y, x): NumPy, masked, Dask or xarray. `mask` (y, x) is False where to leave out.
+
+        `nodata` and `bands` mean what they do in a config.
+        """
+        count, height, width = _checked_shape(array, band_names, grid, mask)
+        labels = [f"band{number + 1}" for number in range(count)] if band_names is None else list(map(str, band_names))
+        sensor = sensors.identify("", labels)
+        dtype = np.dtype(array.dtype)
+        scene = cls(
+            name=name,
+            source=f"The {name}" if name == "array" else name,
+            grid=grid or Grid(height, width),
+            bands=tuple(distinct([named_band(label, sensor) for label in labels])),
+            dtype={"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name),
+            fingerprint=uuid.uuid4().hex,  # an array can change unseen
+            array=array,
+            indices=tuple(range(count)),
+            mask=mask,
+            nodata=() if nodata is None or nodata == "none" else (nodata,),
+        )
+        if bands is not None:
+            scene = scene.select(choose(scene.bands, bands, scene.source))
+        if nodata is not None:
+            return scene
+        is_masked = mask is not None or np.ma.isMaskedArray(array)
+        fill, notes = detect_fill(lambda box: scene._slice(box).filled(0), scene.grid.box, scene.dtype, (), is_masked)
+        return replace(scene, fill=fill, notes=notes)
+
+    def read(self, box: Box) -> Pixels:
+        values, valid = np.zeros((len(self.bands), *box.shape), self.dtype), np.zeros(box.shape, bool)
+        inside = box.clipped(self.grid.box)
+        if not inside.is_empty:
+            rows, columns = inside.within(box)
+            part = self._slice(inside)
+            values[:, rows, columns] = part.data
+            valid[rows, columns] = ~part.mask.any(0) if part.mask.ndim else True
+            if self.mask is not None:
+                valid[rows, columns] &= np.asarray(self.mask[inside.within(self.grid.box)], bool)
+            strike_fill(valid[rows, columns], values[:, rows, columns], [self.nodata] * len(values), self.fill)
+        return Pixels(values, valid)
+
+    def select(self, indices: Sequence[int]) -> Self:
+        return replace(
+            self,
+            bands=tuple(self.bands[index] for index in indices),
+            indices=tuple(self.indices[index] for index in indices),
+            fingerprint=f"{self.fingerprint}{list(indices)}",
+        )
+
+    def _slice(self, box: Box) -> np.ma.MaskedArray[Any, Any]:
+        part = self.array[..., *box.within(self.grid.box)]
+        if part.ndim == 3 and self.indices != tuple(range(len(part))):
+            part = part[list(self.indices)]
+        values: NDArray[Any] = part if np.ma.isMaskedArray(part) else np.asarray(part)
+        return np.ma.asarray(values.astype(self.dtype, copy=False)).reshape(-1, *box.shape)
+
+
+def _checked_shape(array: Any, names: Sequence[str] | None, grid: Grid | None, mask: Any) -> tuple[int, int, int]:
+    if array.ndim not in (2, 3) or 0 in array.shape:
+        raise InputError(f"The array has the shape {array.shape}; give one of (band, y, x) or (y, x).")
+    if np.dtype(array.dtype).kind not in "buif":
+        raise InputError(f"The array holds {array.dtype} values; give real numbers.")
+    count, height, width = (1, *array.shape)[-3:]
+    if count > limits.MAX_BANDS:
+        raise InputError(f"The array has {count:,} bands; the limit is {limits.MAX_BANDS:,}. Are bands its first axis?")
+    if height * width > limits.MAX_PIXELS:
+        raise InputError(f"The array has {height * width:,} pixels; the limit is {limits.MAX_PIXELS:,}. Split it.")
+    if names is not None and len(names) != count:
+        raise InputError(f"The array has {count} bands but {len(names)} band names; give one for each.")
+    for what, shape in (("grid", grid and grid.box.shape), ("mask", None if mask is None else tuple(mask.shape))):
+        if shape is not None and shape != (height, width):
+            raise InputError(
+                f"The {what} has the shape {shape}, but the array's is {(height, width)}; they must agree."
+            )
+    return count, height, width
