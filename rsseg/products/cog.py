@@ -10,7 +10,8 @@ from rasterio.errors import RasterioError
 from rsseg.errors import OutputError
 from rsseg.grid import Grid
 
-GDAL_CACHE_BYTES = 64 << 20
+UNCACHED = {"GDAL_ONE_BIG_READ": "YES"}
+"""Reads raw tiles past GDAL's cache, which would fill with them, and whose size is one setting for all threads."""
 _MAX_THREADS = 8
 _MANY_BANDS = 16
 
@@ -32,7 +33,7 @@ def overview_factors(grid: Grid, block: int) -> list[int]:
 def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
     """Copy `source` with its overviews."""
     try:
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+        with rasterio.Env(**UNCACHED):
             rasterio.shutil.copy(
                 source,
                 target,

@@ -1,9 +1,13 @@
 """Paints a scene once, tile by tile, and assembles its rasters and polygons."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rsseg.assess.ground import pixel_areas
 from rsseg.errors import InputError
@@ -92,7 +96,7 @@ class _Job:
     def paint(self, box: Box) -> None:
         tile = self.painter(box)
         self.painted_classes.paint(box, tile.values, tile.unit_of_pixel)
-        tables = {
+        tables: dict[str, Callable[[], NDArray[Any]]] = {
             "memberships": lambda: fuzzy.membership_bytes(tile, self.legend),
             "uncertainty": lambda: fuzzy.uncertainty_bytes(tile),
             "granules": lambda: tile.granule_ids,
@@ -112,17 +116,18 @@ class _Job:
         write_cog(raster.join(self.grid, boxes, style, overview_factors(self.grid, block)), target, block, threads)
         if is_map:
             styles.write_sidecar(target, self.legend)
-            styles.write_qgis_style(target, self.legend)
+            styles.write_qgis_style(target.with_suffix(".qml"), self.legend)
             if "report" in self.products:
                 self._join_uncertainty(boxes)
 
     def _sample_uncertainty(self, box: Box, tile: PaintedTile) -> None:
         preview = Preview.of(self.grid)
-        units = tile.unit_of_pixel[preview.picks(box)]
+        units = tile.unit_of_pixel[preview.picks(box)].ravel()
         if units.size:
-            uncertainty_preview(self.scratch).write(preview.box(box), fuzzy.uncertainty_bytes(tile, units.ravel()))
+            sample = np.column_stack([fuzzy.uncertainty_bytes(tile, units), tile.values[units]])
+            uncertainty_preview(self.scratch).write(preview.box(box), sample)
 
     def _join_uncertainty(self, boxes: list[Box]) -> None:
         preview = Preview.of(self.grid)
         sampled = [box for box in map(preview.box, boxes) if not box.is_empty]
-        uncertainty_preview(self.scratch).join(Grid(*preview.box(self.grid.box).shape), sampled)
+        uncertainty_preview(self.scratch).join(preview.grid(self.grid), sampled)

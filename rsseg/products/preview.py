@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from affine import Affine
+
 from rsseg.grid import Box, Grid
 from rsseg.products import fuzzy
 from rsseg.products.tiled import TiledRaster
@@ -24,10 +26,14 @@ class Preview:
         """Where the pixels of `box` lie in the preview; empty if it holds none."""
         return Box(*(-(-edge // self.step) for edge in box))
 
+    def grid(self, whole: Grid) -> Grid:
+        """Placed in the pixels of `whole`, with y upwards."""
+        return Grid(*self.box(whole.box).shape, Affine(self.step, 0, 0, 0, -self.step, whole.height))
+
     def picks(self, box: Box) -> tuple[slice, slice]:
         """The slices that take them from an array covering `box`."""
         return slice(-box.top % self.step, None, self.step), slice(-box.left % self.step, None, self.step)
 
 
 def uncertainty_preview(scratch: Path) -> TiledRaster:
-    return TiledRaster(scratch, "uncertainty-preview", fuzzy.UNCERTAINTY_BANDS, nodata=fuzzy.NODATA)
+    return TiledRaster(scratch, "uncertainty-preview", (*fuzzy.UNCERTAINTY_BANDS, "class"), nodata=fuzzy.NODATA)

@@ -188,7 +188,7 @@ def _absorb(
             if neighbour != node:
                 neighbours[found] = neighbour
                 found += 1
-                value = np.int64(values[neighbour])
+                value = int(values[neighbour])
                 shared[value] += lengths[place // 2]
                 if shared[value] > shared[best] or (shared[value] == shared[best] and value < best):
                     best = value

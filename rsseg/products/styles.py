@@ -59,10 +59,10 @@ def write_sidecar(raster: Path, legend: Legend) -> None:
     write_xml(path, root)
 
 
-def write_qgis_style(raster: Path, legend: Legend) -> None:
+def write_qgis_style(path: Path, legend: Legend) -> None:
     entries = (
         element("paletteEntry", value=entry.value, label=entry.name, color=entry.color, alpha=255) for entry in legend
     )
     renderer = element("rasterrenderer", element("colorPalette", *entries), type="paletted", band=1, opacity=1)
     style = element("qgis", element("pipe", renderer), version="3.22.0", styleCategories="Symbology")
-    write_xml(raster.with_suffix(".qml"), style)
+    write_xml(path, style)

@@ -11,7 +11,7 @@ def vrt_dataset(grid: Grid, *children: Element) -> Element:
 
 
 def vrt_source(
-    relative_path: str,
+    source: str,
     shape: tuple[int, int],
     place: tuple[float, float, float, float],
     *,
@@ -19,10 +19,10 @@ def vrt_source(
     data_type: str = "Byte",
     see_through: int | None = None,
 ) -> Element:
-    """A whole file drawn at `place` (left, top, width, height), except for its pixels that equal `see_through`."""
+    """A relative path or the text of a VRT, drawn at `place` (left, top, width, height) except for `see_through`."""
     height, width = shape
     parts = [
-        element("SourceFilename", text=relative_path, relativeToVRT=1),
+        element("SourceFilename", text=source, relativeToVRT=int(not source.startswith("<VRTDataset"))),
         element("SourceBand", text=band),
         element("SourceProperties", RasterXSize=width, RasterYSize=height, DataType=data_type),
         element("SrcRect", xOff=0, yOff=0, xSize=width, ySize=height),

@@ -1,0 +1,1 @@
+"""report.html: `pictures` draws each scene, and `page` puts them together with the figures."""

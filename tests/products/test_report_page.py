@@ -1,0 +1,239 @@
+import base64
+import csv
+import io
+import pickle
+import shutil
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from affine import Affine
+from array_painter import LEGEND, ArrayPainter, mapped, utm_grid
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from synthetic import BANDS, image_of, patches, write_raster
+
+from rsseg.assess.reference import open_reference
+from rsseg.assess.scene import assess_map
+from rsseg.config.schema import Reference
+from rsseg.files import read_json
+from rsseg.legend import LandClass
+from rsseg.products.comparison import write_comparison
+from rsseg.products.report.charts import Series, line_chart
+from rsseg.products.report.page import SceneEntry, write_report
+from rsseg.products.report.pictures import INDEX, draw_scene
+from rsseg.products.styles import rgb
+from rsseg.scenes.array import ArrayScene
+
+MARKUP = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
+TRUTH = patches((80, 100), 4, smoothness=4)
+FIT = {
+    "method": "adaptive",
+    "fuzzifier": [1.3, 1.7],
+    "granule_size": 25,
+    "convergence": {"converged": True, "iterations": 3, "movement": [0.5, 0.01, 0.0]},
+    "collaboration": {"sites": [MARKUP, "east"], "strengths": [[0, 0.125], [0.25, 0]], "total": [0.125, 0.25]},
+    "kernel_weights": {MARKUP: 0.75, "texture": 0.25},
+    "validity": {"xie_beni": 0.1234, "dunn": None, "cluster_similarity": [0.9, 0.8, 0.7, None]},
+    "spectra": {"bands": [MARKUP, "nir"], "mean": [[1, 2], [3, 4], [5, 6], [None, None]], "spread": [[1, 1]] * 4},
+    "class_count": {
+        "chosen": 4,
+        "reason": MARKUP,
+        "self_updating": [{"r": 5, "groups": 2}, {"r": 10.0, "groups": 4}],
+        "candidates": [{"classes": 3, "xie_beni": 0.3, "dunn": None}, {"classes": 4, "xie_beni": 0.1, "dunn": None}],
+    },
+    "notes": [MARKUP],
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, which must need nothing else, hold no script, and fit a telephone."""
+    page, requests = browser.new_page(viewport={"width": 360, "height": 800}), []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def opened(path):
+        page.goto(path.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+        assert page.locator("script, [onerror]").count() == 0
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert not {"None", "nan", "Undefined"} & set(page.text_content("body").split())
+        return page
+
+    yield opened
+    page.close()
+
+
+def entry_of(folder, classes=TRUTH, legend=LEGEND, reference=None):
+    painter = ArrayPainter.of(classes, legend)
+    mapped(folder, painter, ["report"], legend=legend)
+    scene = ArrayScene.of(image_of(TRUTH), band_names=BANDS, grid=utm_grid(TRUTH.shape))
+    task = partial(draw_scene, scene, folder / "landcover.tif", legend, folder / "pictures", folder / "scratch")
+    pickle.loads(pickle.dumps(task))()
+    truth = write_raster(folder / "truth.tif", np.roll(classes, 1, axis=1))
+    reference = open_reference(Reference(path=str(truth), **reference or {}))
+    report = {
+        "scene": {"source": MARKUP, "width": 100, "height": 80, "crs": None, "bands": BANDS, "notes": [MARKUP]},
+        **assess_map(folder / "landcover.tif", legend, reference=reference),
+        "legend_fit": {"score_pct": 91.5, "unfamiliar_pct": 2.0, "gain": [1.1] * 6, "offset": [0] * 6},
+        "versions": {"numpy": "2.0"},
+    }
+    return SceneEntry(MARKUP, report, folder / "pictures")
+
+
+@pytest.fixture(scope="module")
+def entry(tmp_path_factory):
+    return entry_of(tmp_path_factory.mktemp("scene"))
+
+
+def shown(page, selector):
+    return Image.open(io.BytesIO(base64.b64decode(page.get_attribute(selector, "src").split(",")[1])))
+
+
+def test_a_scenes_page_shows_its_pictures_and_figures_with_names_as_text(tmp_path, entry, visit):
+    write_report(tmp_path / "report.html", [entry], fit=FIT, settings=f"name: {MARKUP}")
+    page = visit(tmp_path / "report.html")
+    assert page.inner_text("h1") == MARKUP
+    assert page.inner_text("pre") == f"name: {MARKUP}"
+    assert page.locator("#map .key li").all_inner_texts() == [entry.name for entry in LEGEND]
+    assert all(page.locator(link.get_attribute("href")).is_visible() for link in page.locator("nav a").all())
+
+    colors = np.array([rgb(entry.color) for entry in LEGEND])
+    assert (np.array(shown(page, "img.map").convert("RGB")) == colors[TRUTH - 1]).all()
+    image = np.array(shown(page, "img.image"))
+    assert image[TRUTH == 4].mean() > 3 * image[TRUTH == 2].mean()  # town is brighter than forest
+    assert page.inner_text(".scale") == "500 m"
+
+    assert f"{100 * (TRUTH == 1).mean():.1f}%" in page.inner_text("#areas tbody tr")
+    counts = entry.report["accuracy"]["error_matrix"]["counts"]
+    cells = page.locator("#accuracy .matrix td").all_inner_texts()
+    assert cells == [f"{count:,}" for row in counts for count in row]
+    assert f"{entry.report['difference_rate']['total']:.1f}%" in page.inner_text("#difference")
+    model = page.inner_text("#model")
+    assert all(text in model for text in ("1.3 to 1.7", "Why 4 classes", "Convergence", "0.125", "0.750", "0.123"))
+    assert page.locator(".plot.large .line").count() == 3
+
+
+def test_a_foreign_map_needs_no_image_fit_or_crs(tmp_path, visit):
+    legend = (LandClass(0, "Water", "#0000ff"), LandClass(1000, "Land", "#00ff00"))
+    path = write_raster(tmp_path / "map.tif", np.array([[0, 1000, -1]], "int16"), nodata=-1, crs=None, transform=None)
+    draw_scene(None, path, legend, tmp_path / "pictures")
+    write_report(tmp_path / "report.html", [SceneEntry("map", assess_map(path, legend), tmp_path / "pictures")])
+    page = visit(tmp_path / "report.html")
+    assert page.locator("nav a").all_inner_texts() == ["Map", "Areas"]
+    assert "no hectares" in page.inner_text(".headline")
+    pixels = np.array(shown(page, "img.map").convert("RGBA"))[0]
+    assert pixels[:2].tolist() == [[0, 0, 255, 255], [0, 255, 0, 255]]
+    assert pixels[2, 3] == 0
+
+
+def test_a_batch_of_200_leads_to_each_scene_and_stays_small(tmp_path, entry, visit):
+    scenes = [replace(entry, name=f"scene {number}") for number in range(199)]
+    scenes.insert(5, SceneEntry("torn", error=f"{MARKUP} is truncated"))
+    change = {"from_scene": "scene 0", "to_scene": "scene 1", "from_value": 1, "from_name": "Water", "pixels": 1}
+    changes = [
+        {**change, "to_value": 1, "to_name": "Water", "area_ha": 30.0},
+        {**change, "to_value": 4, "to_name": "=1+1", "area_ha": 10.0},
+    ]
+    write_report(tmp_path / "report.html", scenes, fit=FIT, pooled=entry.report, changes=changes)
+    assert (tmp_path / "report.html").stat().st_size < 6e6
+    page = visit(tmp_path / "report.html")
+    assert f"torn\n{MARKUP} is truncated" in page.inner_text("#failed")
+    assert "25.0% changed" in page.inner_text("#changes")
+    assert page.locator("h1:visible").all_inner_texts() == ["199 scenes"]
+    for link, heading in [
+        ("text='scene 150'", "scene 150"),
+        ("text=Next", "scene 151"),
+        ("text=All scenes", "199 scenes"),
+    ]:
+        page.locator(f"{link} >> visible=true").click()
+        assert page.locator("h1:visible").all_inner_texts() == [heading]
+
+
+def test_255_classes_and_200_bands_stay_readable(tmp_path, visit):
+    legend = tuple(LandClass(value, f"Class {value}", f"#{value:02x}8040") for value in range(1, 256))
+    classes = (np.arange(TRUTH.size) // 20 % 255 + 1).astype("uint8").reshape(TRUTH.shape)
+    spectra = np.random.default_rng(0).random((255, 200)).tolist()
+    fit = {
+        "spectra": {"bands": [f"{400 + band}nm" for band in range(200)], "mean": spectra, "spread": spectra},
+        "collaboration": {"sites": list(map(str, range(40))), "total": [0.3] * 40},
+    }
+    write_report(tmp_path / "report.html", [entry_of(tmp_path, classes, legend)], fit=fit)
+    assert (tmp_path / "report.html").stat().st_size < 3e6
+    page = visit(tmp_path / "report.html")
+    assert page.locator("#areas tbody tr").count() == page.locator(".spark").count() == 255
+    assert "Largest confusions" in page.inner_text("#accuracy")
+    assert page.evaluate("document.documentElement.scrollHeight") < 10_000
+
+
+def test_regions_and_stratified_estimates_are_shown(tmp_path, entry, visit):
+    areas, rate, accuracy = (entry.report[key] for key in ("areas", "difference_rate", "accuracy"))
+    region = {"name": "Ba Vì", "coverage_pct": 98.2}
+    estimate = {"name": "Water", "area_ha": 21157.8, "area_ha_ci": 6157.6, "users": 88.0, "users_ci": None}
+    report = {
+        "areas": {**areas, "regions": [{**areas, **region}]},
+        "difference_rate": {**rate, "reference": "official.csv", "regions": [{**rate, **region}], "spatial": rate},
+        "accuracy": {**accuracy, "stratified": {"overall": 94.7, "overall_ci": 1.8, "classes": [estimate]}},
+    }
+    write_report(tmp_path / "report.html", [SceneEntry("district", report)])
+    page = visit(tmp_path / "report.html")
+    assert "98.2%" in page.inner_text("#areas")
+    assert all(text in page.inner_text("#difference") for text in ("official.csv", "Ba Vì", "truth.tif"))
+    assert "21,157.8 ± 6,157.6" in page.inner_text("#accuracy")
+    assert "94.7%" in page.inner_text(".headline")
+
+
+def test_pictures_of_a_large_south_up_scene_are_small_and_upright(tmp_path):
+    classes = np.ones((2300, 9), "uint8")
+    classes[:1000] = 2
+    painter, grid = ArrayPainter.of(classes, tile=(1001, 4)), replace(utm_grid((2300, 9)), transform=Affine.scale(30))
+    mapped(tmp_path, painter, ["report"], grid=grid)
+    scene = ArrayScene.of(classes, grid=grid)
+    draw_scene(scene, tmp_path / "landcover.tif", LEGEND, tmp_path / "pictures", tmp_path / "scratch")
+    image, drawn = (np.array(Image.open(tmp_path / "pictures" / name)) for name in ("image-1000.jpg", "map-1000.png"))
+    assert image.shape[:2] == drawn.shape == (767, 3)
+    assert drawn[[0, -1], 0].tolist() == [1, 2]
+    assert image[[0, -1], 0, 0].tolist() == pytest.approx([0, 255], abs=2)
+
+    second, first = np.sort(painter.memberships, 0)[-2:, ::3, ::3]
+    summary = read_json(tmp_path / "pictures" / INDEX)["uncertainty"]
+    assert summary["ambiguity_by_value"]["2"] == pytest.approx((1 - first + second)[:334].mean(), abs=1e-4)
+    assert sum(summary["histogram_pct"]) == pytest.approx(100, abs=0.02)
+
+
+def test_chart_places_values_between_round_ticks():
+    chart = line_chart(["a", "b", "c"], [Series("", "#000000", [0.5, None, 3.0])], mark="b")
+    assert [(tick.at, tick.label) for tick in chart.y_ticks] == [(100, "0"), (66.7, "1"), (33.3, "2"), (0, "3")]
+    assert (chart.lines[0].path, chart.mark) == ("M2 83.3 98 0", 50)
+    assert line_chart(["a"], [Series("", "#000000", [7])]).lines[0].dots == "M50 50h0"
+    assert line_chart([1], [Series("", "#000000", [0])], log=True) is None
+
+
+def test_comparison_tabulates_runs_and_marks_the_best(tmp_path, entry, visit):
+    run = {"classes": 4, "difference_rate": None, "map": entry.pictures.parent / "landcover.tif", "error": None}
+    rows = [
+        {**run, "method": "fcm", "seconds": 1.0, "validity": {"xie_beni": 0.5}, "accuracy": {"overall": 60.0}},
+        {**run, "method": "gmm", "seconds": 2.0, "validity": FIT["validity"], "accuracy": {"overall": 70.0}},
+        {"method": "cfcm", "classes": 4, "seconds": 0.1, "error": f"={MARKUP}"},
+    ]
+    table, path = write_comparison(tmp_path, rows, ArrayScene.of(image_of(TRUTH)))
+    found = [
+        (row["overall_accuracy"], row["xie_beni"], row["error"])
+        for row in csv.DictReader(table.read_text().splitlines())
+    ]
+    assert found == [("60", "0.5", ""), ("70", "0.1234", ""), ("", "", f"'={MARKUP}")]
+    page = visit(path)
+    assert [text.strip() for text in page.locator(".best").all_inner_texts()] == ["1.00", "70.0", "0.123"]
+    assert page.inner_text("#run-3 .error") == f"={MARKUP}"
+    assert shown(page, "#run-1 img").convert("RGB").getpixel((0, 0)) == rgb(LEGEND[TRUTH[0, 0] - 1].color)
