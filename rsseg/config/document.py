@@ -7,7 +7,7 @@ number or a switch, so `1e-5` and `yes` work, while the name `20200101_01` and t
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -74,7 +74,7 @@ class Document:
             return self._mapping(node, path)
         if isinstance(node, SequenceNode):
             return [self._value(item, (*path, index)) for index, item in enumerate(node.value)]
-        return self._text_type(node.value) if node.style else bare_value(node.value, self._text_type)
+        return self._text_type(node.value) if cast(ScalarNode, node).style else bare_value(node.value, self._text_type)
 
     def _mapping(self, node: MappingNode, path: KeyPath) -> dict[str, Any]:
         inherited: dict[str, Any] = {}

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 
 from rsseg.config.values import is_remote
 from rsseg.scenes import landsat, sensors, sentinel2
+from rsseg.scenes.archives import Package
 from rsseg.scenes.bands import distinct, named_band
 from rsseg.scenes.datasets import shown
 from rsseg.scenes.product import BandFile, Product
@@ -94,6 +95,8 @@ def _metadata_of(location: str) -> Path | None:
 
 def _read_parent(metadata: Path) -> Product:
     if metadata.name.startswith("MTD_"):
-        return sentinel2.read_product(str(metadata))
+        return sentinel2.read_product(Package.open(str(metadata)))
     # The message for an unknown sensor advises listing its files, which must then work.
-    return landsat.read_product(str(metadata)) if sensors.LANDSAT_ID.search(metadata.name) else Product(())
+    return (
+        landsat.read_product(Package.open(str(metadata))) if sensors.LANDSAT_ID.search(metadata.name) else Product(())
+    )

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 _OPTIONS = {
     "GDAL_NUM_THREADS": "1",  # the tiles fill the cores already
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # else a cut-off JPEG reads as grey
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # else a cut-off PNG reads without an error
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # leave no files beside the inputs
 }
 _WARP_TOLERANCE_PX = 0.01
@@ -107,6 +108,6 @@ def file_on_disk(location: str) -> Path | None:
     """The local file that holds a location: itself, or the archive around it."""
     if remote.is_on_network(location):
         return None
-    path = Path(re.sub(r"^/vsi(?:zip|tar|gzip)/", "", location).replace("{", "", location.startswith("/vsi")))
-    candidates = (Path(str(part).removesuffix("}")) for part in path.parents if location.startswith("/vsi"))
-    return path if path.exists() else next((part for part in candidates if part.is_file()), None)
+    if archive := re.match(r"/vsi(?:zip|tar|gzip)/(?:\{(.*)\}|(.*?\.(?:zip|tar|tgz|gz))(?=/|$))", location, re.I):
+        location = archive[1] or archive[2]
+    return Path(location) if Path(location).exists() else None

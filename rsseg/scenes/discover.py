@@ -11,10 +11,11 @@ from rsseg.config.schema import Config, Input
 from rsseg.config.values import is_remote
 from rsseg.errors import InputError
 from rsseg.scenes import band_files, landsat, sentinel2, stac
+from rsseg.scenes.archives import ARCHIVE, LANDSAT_METADATA, SENTINEL_METADATA, Package
 from rsseg.scenes.assemble import area_of, assemble
 from rsseg.scenes.datasets import shown
 from rsseg.scenes.names import unique_names
-from rsseg.scenes.paths import METADATA, Expander, require
+from rsseg.scenes.paths import Expander, require
 from rsseg.scenes.product import Product
 from rsseg.scenes.raster import Raster
 from rsseg.scenes.scene import Scene
@@ -22,8 +23,6 @@ from rsseg.scenes.sources import Source
 from rsseg.scenes.stack import read_stack
 
 __all__ = ["Source", "find_sources", "open_scene"]
-
-_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 
 
 def find_sources(config: Config) -> list[Source]:
@@ -57,16 +56,7 @@ def open_scene(source: Source, config: Config) -> Scene:
     """Read a source's metadata and apply the config's `bands`, `nodata` and `aoi`, and the input's masks."""
     open_raster = cache(Raster.open)
     try:
-        if source.kind == "landsat":
-            product = landsat.read_product(source.location)
-        elif source.kind == "sentinel2":
-            product = sentinel2.read_product(source.location)
-        elif source.kind == "stac":
-            product = stac.read_item(source.location)
-        elif source.files:
-            product = band_files.read_product(source.files, is_users_choice=source.kind == "named_bands")
-        else:
-            product = Product((), sole_raster=source.location)
+        product = _product_of(source)
         if product.sole_raster:
             stack = read_stack(open_raster(product.sole_raster), open_raster, lambda g: area_of(g, config, source)[0])
             product = replace(stack, quality=product.quality or stack.quality)
@@ -75,6 +65,21 @@ def open_scene(source: Source, config: Config) -> Scene:
         raise InputError(
             f"Cannot read {source.source}: {error.strerror}. Check the path and its permissions."
         ) from None
+
+
+def _product_of(source: Source) -> Product:
+    if source.kind == "raster":
+        return Product((), sole_raster=source.location)
+    if source.kind == "stac":
+        return stac.read_item(source.location)
+    if source.files:
+        return band_files.read_product(source.files, is_users_choice=source.kind == "named_bands")
+    package = Package.open(source.location)
+    if LANDSAT_METADATA.fullmatch(package.main_name):
+        return landsat.read_product(package)
+    if SENTINEL_METADATA.fullmatch(package.main_name):
+        return sentinel2.read_product(package)
+    return Product((), sole_raster=package.locate(package.main_name))
 
 
 def _sources_of(entry: Input, locations: list[str]) -> list[tuple[Source, bool]]:
@@ -98,23 +103,25 @@ def _recognise(location: str) -> Source:
     name = path.name.lower()
     if name.endswith((".json", ".geojson")) or (is_remote(location) and path.parent.name == "items"):
         return Source(path.stem if name.endswith("json") else path.name, "stac", location)
-    if METADATA.fullmatch(name) and name.startswith("mtd_"):
-        return Source(path.parent.name.removesuffix(".SAFE"), "sentinel2", location)
-    if METADATA.fullmatch(name):
-        return Source(path.name[: -len("_MTL.txt")], "landsat", location)
-    if name.endswith(_TAR_SUFFIXES):
-        return Source(path.name[: name.rindex(".t")], "landsat", location)
-    if name.endswith(".zip"):
-        return Source(path.stem.removesuffix(".SAFE"), "sentinel2", location)
+    if SENTINEL_METADATA.fullmatch(name):
+        return Source(path.parent.name.removesuffix(".SAFE"), "package", location)
+    if LANDSAT_METADATA.fullmatch(name):
+        return Source(path.name[: -len("_MTL.txt")], "package", location)
+    if archive := ARCHIVE.fullmatch(path.name):
+        return Source(archive[1], "package", location)
     return Source(path.stem, "raster", location)
 
 
 def _without_repeats(sources: list[Source]) -> list[Source]:
     """A glob may catch a Landsat product by both its metadata files, and by its other files too."""
-    products = {(Path(s.location).parent, s.name): s for s in reversed(sources) if METADATA.fullmatch(s.location)}
+    metadata = [source for source in sources if LANDSAT_METADATA.fullmatch(PurePath(source.source).name)]
+    products = {(PurePath(source.source).parent, source.name): source for source in reversed(metadata)}
 
     def is_part(source: Source) -> bool:
-        owner = products.get((Path(source.location).parent, source.name[: landsat.ID_LENGTH]))
+        path = PurePath(source.source)
+        owner = products.get((path.parent, path.name.partition("_MTL")[0])) or products.get(
+            (path.parent, path.name[: landsat.ID_LENGTH])
+        )
         return owner is not None and owner is not source
 
     return [source for source in sources if not is_part(source)]

@@ -13,14 +13,12 @@ from rsseg.scenes.product import BandFile, Product
 from rsseg.scenes.scene import Band
 
 ID_LENGTH = len("LC08_L2SP_008059_20191201_20200825_02_T1")
-_MTL = re.compile(r".*_MTL\.(txt|xml)", re.I)
 _SENSORS = {"TM": sensors.TM, "ETM": sensors.TM, "ETM+": sensors.TM, "OLI": sensors.OLI, "OLI_TIRS": sensors.OLI}
 
 Groups = dict[str, dict[str, str]]
 
 
-def read_product(location: str) -> Product:
-    package = Package.open(location, _MTL, "Landsat product (*_MTL.txt)")
+def read_product(package: Package) -> Product:
     try:
         return _product(package, _groups(package))
     except KeyError as error:

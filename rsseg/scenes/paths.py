@@ -3,13 +3,12 @@
 import difflib
 import glob
 import os
-import re
 from pathlib import Path
 
 from rsseg.config.schema import Config
 from rsseg.errors import InputError
+from rsseg.scenes.archives import METADATA
 
-METADATA = re.compile(r".*_MTL\.(txt|xml)|MTD_MSIL(1C|2A)\.xml", re.I)
 _SIDECARS = (
     ".xml", ".aux", ".ovr", ".msk", ".rrd", ".ige", ".hdr", ".prj", ".tfw", ".tifw", ".wld", ".j2w", ".jgw", ".pgw",
     ".qml", ".sta", ".stx", ".txt", ".md", ".csv", ".xlsx", ".pdf", ".html", ".yaml", ".yml", ".rsseg", ".md5", ".log",
@@ -29,10 +28,11 @@ class Expander:
     def expand(self, location: str) -> list[Path]:
         path = Path(location)
         try:
-            found = self._named(path) if os.path.lexists(path) or not glob.has_magic(location) else self._matches(path)
+            # What exists is taken literally, even with brackets in its name.
+            base = next(part for part in (path, *path.parents) if os.path.lexists(part))
+            return self._matches(path, base) if glob.has_magic(str(path.relative_to(base))) else self._named(path)
         except OSError as error:
             raise InputError(f"Cannot read {location}: {error.strerror}. Check the path and its permissions.") from None
-        return found
 
     def _named(self, path: Path) -> list[Path]:
         require(path)
@@ -43,9 +43,7 @@ class Expander:
             raise InputError(f"The folder {path} holds no raster or product. Use a glob, such as {path}/**/*.tif.")
         return found
 
-    def _matches(self, pattern: Path) -> list[Path]:
-        # Folders that exist are taken literally, even with brackets in their names.
-        base = next(parent for parent in pattern.parents if parent.is_dir())
+    def _matches(self, pattern: Path, base: Path) -> list[Path]:
         names = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
         matches = [path for name in sorted(names) if self._is_input(path := base / name, base)]
         found = [path for match in matches for path in self._contents(match, base)]

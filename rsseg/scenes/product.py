@@ -1,6 +1,6 @@
 """What a source offers, in the same terms for a GeoTIFF, a satellite product or a STAC item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rsseg.scenes.scene import Band
 
@@ -10,7 +10,7 @@ class BandFile:
     """Where a band is stored. The file is opened only if the band is chosen."""
 
     band: Band
-    location: str
+    location: str = field(repr=False)
     number: int = 1
     fill: tuple[float, ...] = ()
     """Fill values that the product defines, beside the file's own nodata."""

@@ -51,11 +51,12 @@ class Channel:
 
 @dataclass(frozen=True)
 class Raster:
-    location: str
+    location: str = field(repr=False)
+    """May hold credentials."""
     grid: Grid
     channels: tuple[Channel, ...]
     block: tuple[int, int]
-    subdatasets: tuple[str, ...]
+    subdatasets: tuple[str, ...] = field(repr=False)
     version: str
     """Changes when the file or one of its sidecars does."""
     stamp: str

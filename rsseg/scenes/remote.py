@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +23,7 @@ def is_http(location: str) -> bool:
 
 
 def is_on_network(location: str) -> bool:
-    return "://" in location or any(f"/vsi{system}" in location for system in ("curl", "s3", "gs", "az", "adls"))
+    return re.search(r"\w://|/vsi(curl|s3|gs|az|adls|oss|swift)(_streaming)?[/?]", location) is not None
 
 
 def escaped(url: str) -> str:

@@ -10,12 +10,10 @@ from rsseg.scenes.scene import Band
 
 FILL = (0, 65535)
 """No data, and saturated."""
-_METADATA = re.compile(r"MTD_MSIL(1C|2A)\.xml", re.I)
 _IMAGE = re.compile(r".*_(B\d\d|B8A|SCL)(?:_(\d\d)m)?")
 
 
-def read_product(location: str) -> Product:
-    package = Package.open(location, _METADATA, "Sentinel-2 product (MTD_MSIL1C.xml or MTD_MSIL2A.xml)")
+def read_product(package: Package) -> Product:
     root = package.xml()
     images = [_IMAGE.fullmatch((element.text or "").strip()) for element in root.iter() if "IMAGE_FILE" in element.tag]
     suffix = ".tif" if root.find(".//Granule[@imageFormat='GeoTIFF']") is not None else ".jp2"

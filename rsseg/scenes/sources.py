@@ -5,7 +5,7 @@ from typing import Literal
 
 from rsseg.scenes.datasets import shown
 
-Kind = Literal["raster", "named_bands", "band_files", "landsat", "sentinel2", "stac"]
+Kind = Literal["raster", "named_bands", "band_files", "package", "stac"]
 
 
 @dataclass(frozen=True)
