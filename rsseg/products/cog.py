@@ -10,8 +10,8 @@ from rasterio.errors import RasterioError
 from rsseg.errors import OutputError
 from rsseg.grid import Grid
 
-UNCACHED = {"GDAL_ONE_BIG_READ": "YES"}
-"""Reads raw tiles past GDAL's cache, which would fill with them, and whose size is one setting for all threads."""
+UNCACHED = {"GDAL_ONE_BIG_READ": "YES", "VRT_NUM_THREADS": "1"}
+"""Reads raw tiles past GDAL's cache, which would fill with them. Options hold for this thread, so no other may read."""
 _MAX_THREADS = 8
 _MANY_BANDS = 16
 
@@ -21,13 +21,10 @@ def block_size(band_count: int) -> int:
     return 512 if band_count <= _MANY_BANDS else 128
 
 
-def overview_factors(grid: Grid, block: int) -> list[int]:
-    """Halvings, until a block holds the whole raster or one side would vanish."""
-    factors, factor = [], 1
-    while max(grid.height, grid.width) // factor > block and min(grid.height, grid.width) // factor > 1:
-        factor *= 2
-        factors.append(factor)
-    return factors
+def overview_steps(grid: Grid, block: int) -> tuple[int, ...]:
+    """Halvings, until one block holds the whole raster."""
+    blocks_across = -(-max(grid.height, grid.width) // block)
+    return tuple(2 << level for level in range((blocks_across - 1).bit_length()))
 
 
 def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
@@ -42,7 +39,6 @@ def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
                 level=1,
                 blocksize=block,
                 bigtiff="IF_SAFER",
-                overview_resampling="NEAREST",
                 num_threads=min(threads, _MAX_THREADS),
             )
             whole = _is_whole(target)

@@ -15,8 +15,8 @@ from rsseg.grid import Box, Grid
 from rsseg.legend import Legend
 from rsseg.model.painted import PaintedTile, Painter
 from rsseg.products import fuzzy, styles
-from rsseg.products.cog import block_size, overview_factors, unwritable, write_cog
-from rsseg.products.preview import Preview, uncertainty_preview
+from rsseg.products.cog import block_size, overview_steps, unwritable, write_cog
+from rsseg.products.preview import preview_of, uncertainty_preview
 from rsseg.products.tiled import TiledRaster, TileNotes, for_each
 from rsseg.workers import Workers
 
@@ -73,11 +73,11 @@ class _Job:
 
     @property
     def classes(self) -> TiledRaster:
-        return TiledRaster(self.scratch, "landcover", ("land cover",))
+        return self._raster("landcover", ("land cover",))
 
     @property
     def painted_classes(self) -> TiledRaster:
-        return replace(self.classes, name="unsieved") if self.sieved else self.classes
+        return replace(self.classes, name="unsieved", overview_steps=()) if self.sieved else self.classes
 
     @property
     def memberships(self) -> TileNotes:
@@ -87,9 +87,9 @@ class _Job:
     def extras(self) -> list[TiledRaster]:
         names = tuple(entry.name for entry in self.legend)
         rasters = [
-            TiledRaster(self.scratch, "memberships", names, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
-            TiledRaster(self.scratch, "uncertainty", fuzzy.UNCERTAINTY_BANDS, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
-            TiledRaster(self.scratch, "granules", ("granule",), dtype="uint32"),
+            self._raster("memberships", names, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
+            self._raster("uncertainty", fuzzy.UNCERTAINTY_BANDS, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
+            self._raster("granules", ("granule",), dtype="uint32"),
         ]
         return [raster for raster in rasters if raster.name in self.products]
 
@@ -110,24 +110,27 @@ class _Job:
 
     def assemble(self, boxes: list[Box], threads: int, raster: TiledRaster) -> None:
         is_map = raster == self.classes
-        block = block_size(len(raster.band_names))
         style = styles.color_table(self.legend) if is_map else []
         target = self.folder / f"{raster.name}.tif"
-        write_cog(raster.join(self.grid, boxes, style, overview_factors(self.grid, block)), target, block, threads)
+        write_cog(raster.join(self.grid, boxes, style), target, block_size(len(raster.band_names)), threads)
         if is_map:
             styles.write_sidecar(target, self.legend)
             styles.write_qgis_style(target.with_suffix(".qml"), self.legend)
             if "report" in self.products:
                 self._join_uncertainty(boxes)
 
+    def _raster(self, name: str, bands: tuple[str, ...], **options: Any) -> TiledRaster:
+        steps = overview_steps(self.grid, block_size(len(bands)))
+        return TiledRaster(self.scratch, name, bands, overview_steps=steps, **options)
+
     def _sample_uncertainty(self, box: Box, tile: PaintedTile) -> None:
-        preview = Preview.of(self.grid)
-        units = tile.unit_of_pixel[preview.picks(box)].ravel()
+        preview = preview_of(self.grid)
+        units = tile.unit_of_pixel[preview.picks(box)]
         if units.size:
-            sample = np.column_stack([fuzzy.uncertainty_bytes(tile, units), tile.values[units]])
-            uncertainty_preview(self.scratch).write(preview.box(box), sample)
+            table = np.column_stack([fuzzy.uncertainty_bytes(tile, units.ravel()), tile.values[units.ravel()]])
+            row_of_pixel = np.arange(units.size, dtype=np.int32).reshape(units.shape)
+            uncertainty_preview(self.scratch).paint(preview.box(box), table, row_of_pixel)
 
     def _join_uncertainty(self, boxes: list[Box]) -> None:
-        preview = Preview.of(self.grid)
-        sampled = [box for box in map(preview.box, boxes) if not box.is_empty]
-        uncertainty_preview(self.scratch).join(preview.grid(self.grid), sampled)
+        preview = preview_of(self.grid)
+        uncertainty_preview(self.scratch).join(preview.grid(self.grid), preview.boxes(boxes))

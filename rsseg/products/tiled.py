@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rsseg.grid import Box, Grid
 from rsseg.products.markup import element, write_xml
+from rsseg.products.thinning import Thinning
 from rsseg.products.vrt import vrt_dataset, vrt_source
 from rsseg.workers import Item, Workers
 
@@ -38,49 +39,50 @@ class TiledRaster:
     dtype: str = "uint8"
     nodata: int = 0
     scale: float = 1.0
+    overview_steps: tuple[int, ...] = ()
 
     @property
     def vrt(self) -> Path:
         return self.scratch / f"{self.name}.vrt"
 
-    def write(self, box: Box, pixels: NDArray[Any]) -> None:
-        """`pixels` is (row, column) or (row, column, band)."""
-        self._write_rows(box, [pixels])
-
     def paint(self, box: Box, table: NDArray[Any], unit_of_pixel: NDArray[np.int32]) -> None:
         """Write each pixel's row of `table`, which is (unit,) or (unit, band)."""
+        table = np.ascontiguousarray(table, np.dtype(self.dtype).newbyteorder("<"))
         height, width = box.shape
         step = max(_BYTES_AT_ONCE // (width * max(table[0].nbytes, np.intp().nbytes)), 1)
-        self._write_rows(box, (table.take(unit_of_pixel[row : row + step], 0) for row in range(0, height, step)))
+        with self._tile(box).open("wb") as file:
+            file.write(bytes(_PADDING))
+            for row in range(0, height, step):
+                file.write(table.take(unit_of_pixel[row : row + step], 0).data)
+        self._tile(box).with_suffix(".hdr").write_text(
+            f"ENVI\nsamples = {width}\nlines = {height}\nbands = {len(self.band_names)}\nheader offset = {_PADDING}\n"
+            f"data type = {_ENVI_TYPES[self.dtype]}\ninterleave = bip\nbyte order = 0\n"
+        )
+        for thinning, overview in self._overviews:
+            if (picked := unit_of_pixel[thinning.picks(box)]).size:
+                overview.paint(thinning.box(box), table, picked)
 
     def read(self, box: Box) -> NDArray[Any]:
         """A tile of a one-band raster."""
         return np.fromfile(self._tile(box), self.dtype, offset=_PADDING).reshape(box.shape)
 
-    def join(
-        self, grid: Grid, boxes: Sequence[Box], style: Sequence[Element] = (), overviews: Sequence[int] = ()
-    ) -> Path:
-        """Write the VRT of all tiles. Its overviews pick pixels, so codes never blend and sums stay true."""
-        parts = [self._band(number, boxes, style) for number in range(1, len(self.band_names) + 1)]
-        if overviews:
-            parts.append(element("OverviewList", text=" ".join(map(str, overviews)), resampling="nearest"))
-        write_xml(self.vrt, vrt_dataset(grid, *parts))
+    def join(self, grid: Grid, boxes: list[Box], style: Sequence[Element] = ()) -> Path:
+        """Write the VRT of all tiles, and those of the overviews."""
+        for thinning, overview in self._overviews:
+            overview.join(thinning.grid(grid), thinning.boxes(boxes))
+        bands = (self._band(number, boxes, style) for number in range(1, len(self.band_names) + 1))
+        write_xml(self.vrt, vrt_dataset(grid, *bands))
         return self.vrt
+
+    @property
+    def _overviews(self) -> list[tuple[Thinning, "TiledRaster"]]:
+        return [
+            (Thinning(step), replace(self, name=f"{self.name}{step}", overview_steps=()))
+            for step in self.overview_steps
+        ]
 
     def _tile(self, box: Box) -> Path:
         return self.scratch / f"{self.name}-{box.top}-{box.left}.bin"
-
-    def _write_rows(self, box: Box, strips: Iterable[NDArray[Any]]) -> None:
-        path = self._tile(box)
-        with path.open("wb") as file:
-            file.write(bytes(_PADDING))
-            for strip in strips:
-                file.write(np.ascontiguousarray(strip, np.dtype(self.dtype).newbyteorder("<")).data)
-        height, width = box.shape
-        path.with_suffix(".hdr").write_text(
-            f"ENVI\nsamples = {width}\nlines = {height}\nbands = {len(self.band_names)}\n"
-            f"data type = {_ENVI_TYPES[self.dtype]}\ninterleave = bip\nbyte order = 0\nheader offset = {_PADDING}\n"
-        )
 
     def _band(self, number: int, boxes: Sequence[Box], style: Sequence[Element]) -> Element:
         data_type = _GDAL_TYPES[self.dtype]
@@ -92,6 +94,9 @@ class TiledRaster:
         for box in boxes:
             place = (box.left, box.top, *box.shape[::-1])
             parts.append(vrt_source(self._tile(box).name, box.shape, place, band=number, data_type=data_type))
+        for _, overview in self._overviews:
+            file = element("SourceFilename", text=overview.vrt.name, relativeToVRT=1)
+            parts.append(element("Overview", file, element("SourceBand", text=number)))
         return element("VRTRasterBand", *parts, band=number, dataType=data_type)
 
 

@@ -79,7 +79,7 @@ def test_a_control_character_in_a_name_leaves_the_style_readable(tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(1031, 1203), (1, 1500), (2100, 3)])
-def test_overviews_hold_only_class_codes_even_along_tile_borders(tmp_path, shape):
+def test_overviews_pick_class_codes_evenly_across_tile_borders(tmp_path, shape):
     legend = tuple(LandClass(value, str(value), "#808080") for value in (10, 100, 250))
     classes = np.random.default_rng(0).choice(np.array([10, 100, 250], "uint8"), shape)
     path = mapped(tmp_path, ArrayPainter.of(classes, legend, (515, 405)), legend=legend) / "landcover.tif"
@@ -89,7 +89,7 @@ def test_overviews_hold_only_class_codes_even_along_tile_borders(tmp_path, shape
     assert levels
     for level in range(levels):
         with rasterio.open(path, overview_level=level) as overview:
-            assert set(np.unique(overview.read())) == {10, 100, 250}
+            assert (overview.read(1) == classes[:: 2 << level, :: 2 << level]).all()
 
 
 GCPS = tuple(GroundControlPoint(row, col, 105 + col / 7, 21 - row / 9) for row, col in [(0, 0), (0, 8), (6, 0), (6, 8)])

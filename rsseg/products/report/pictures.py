@@ -18,8 +18,9 @@ from rsseg.grid import Box, Grid
 from rsseg.legend import Legend
 from rsseg.products import fuzzy
 from rsseg.products.cog import UNCACHED
-from rsseg.products.preview import PREVIEW_SIDE, Preview, uncertainty_preview
+from rsseg.products.preview import PREVIEW_SIDE, preview_of, uncertainty_preview
 from rsseg.products.styles import rgb
+from rsseg.products.thinning import Thinning
 from rsseg.scenes.bands import band_for_role
 from rsseg.scenes.scene import Scene
 from rsseg.workers import Workers
@@ -78,7 +79,7 @@ def read_classes(path: Path, legend: Legend, side: int) -> tuple[Grid, NDArray[n
     """A class raster at most `side` pixels across, as places in the legend from 1; 0 where there is no class."""
     with rasterio.Env(**UNCACHED), rasterio.open(path) as raster:
         grid = Grid.of(raster)
-        codes = raster.read(1, out_shape=Preview.of(grid, side).box(grid.box).shape, masked=True)
+        codes = raster.read(1, out_shape=Thinning.to_fit(grid, side).box(grid.box).shape, masked=True)
     values = np.array([entry.value for entry in legend])
     places = np.searchsorted(values, codes.data).clip(max=len(values) - 1)
     numbers = np.where((values[places] == codes.data) & ~codes.mask, places + 1, 0)
@@ -134,7 +135,7 @@ def _composite(names: tuple[str, ...]) -> list[int]:
 
 
 def _sample(scene: Scene, bands: list[int], workers: Workers) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    preview = Preview.of(scene.grid)
+    preview = preview_of(scene.grid)
     whole = preview.box(scene.grid.box)
     values, valid = np.zeros((len(bands), *whole.shape), np.float32), np.zeros(whole.shape, bool)
     side = _READ_SIDE
@@ -148,7 +149,7 @@ def _sample(scene: Scene, bands: list[int], workers: Workers) -> tuple[NDArray[n
 
 
 def _sample_tile(scene: Scene, bands: list[int], box: Box) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    rows, columns = Preview.of(scene.grid).picks(box)
+    rows, columns = preview_of(scene.grid).picks(box)
     pixels = scene.read(box)
     valid = pixels.valid[rows, columns].copy()
     return np.where(valid, pixels.values[:, rows, columns][bands], 0), valid
