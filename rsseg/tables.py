@@ -24,11 +24,13 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 """Text that starts so is run by a spreadsheet, unless an apostrophe precedes it."""
 
 _NUMBER = re.compile(r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?")
-_PADDING = re.compile(r"[\s'\u2019]|(?:%|ha|km2|km²|m2|m²|°)$", re.IGNORECASE)
+_PADDING = re.compile(r"[\s'\u2019]|(?:%|ha|km2|m2|°)$", re.IGNORECASE)
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:\.\d{2,3})*\.\d{3}(?:,\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d*)?"),
 }
+_UNIT = re.compile(r"-?|[(\[].*[)\]]|%|ha|k?m[2²]?|acres?|deg(rees)?|°", re.IGNORECASE)
+_INVISIBLE = re.compile("[\x00-\x1f\x7f]")
 _OTHER_MARK = {".": ",", ",": "."}
 
 HeaderTest = Callable[[Sequence[str]], bool]
@@ -127,8 +129,13 @@ def whole_number(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def printable(text: str) -> str:
+    """Line breaks and other control characters become spaces, as XML cannot hold them all."""
+    return _INVISIBLE.sub(" ", text).strip()
+
+
 def _bare(text: str) -> str:
-    return _PADDING.sub("", text).replace("\N{MINUS SIGN}", "-")
+    return _PADDING.sub("", unicodedata.normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
 
 
 def _read_text(path: Path, content: bytes, is_header: HeaderTest) -> Table | None:
@@ -196,7 +203,12 @@ def _header_position(rows: Iterable[Sequence[str]], is_header: HeaderTest) -> in
 
 def _table(path: Path, rows: Sequence[Row], point_is_decimal: bool) -> Table:
     header = [_cleaned(cell) for cell in rows[0].cells]
-    return Table(path, header, list(_data_rows(path, header, rows[1:])), point_is_decimal)
+    data = list(_data_rows(path, header, rows[1:]))
+    if data and all(_UNIT.fullmatch(cell) for cell in data[0].cells):
+        header = [
+            f"{name} {unit}" if unit.strip("-") else name for name, unit in zip(header, data.pop(0).cells, strict=True)
+        ]
+    return Table(path, header, data, point_is_decimal)
 
 
 def _data_rows(path: Path, header: list[str], rows: Sequence[Row]) -> Iterator[Row]:
@@ -213,5 +225,5 @@ def _data_rows(path: Path, header: list[str], rows: Sequence[Row]) -> Iterator[R
 
 
 def _cleaned(cell: str) -> str:
-    text = cell.replace("\ufeff", "").replace("\u200b", "").strip().strip("\x1a")
+    text = printable(cell.replace("\ufeff", "").replace("\u200b", ""))
     return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text

@@ -14,7 +14,7 @@ from rsseg.legend import LandClass, Legend, name_key
 from rsseg.scenes.labels import LabelClass
 from rsseg.tables import whole_number
 
-_PLACEHOLDER = re.compile(r"(class )?-?\d+")
+_PLACEHOLDER = re.compile(r"(?:class )?(-?\d+)")
 
 
 class Classed(Protocol):
@@ -103,7 +103,7 @@ def join_classes(legend: Legend, reference: Classed, crosswalk: Crosswalk) -> Jo
 
     by_name = {name_key(joint.name): joint for joint in joints if joint.mapped is None or joint.mapped.named}
     for known in free.copy():
-        if not _is_placeholder(known.name) and name_key(known.name) in by_name:
+        if name_key(known.name) in by_name:
             by_name[name_key(known.name)].members.append(known)
             free.remove(known)
 
@@ -129,7 +129,7 @@ def match_clusters(join: Join, overlaps: NDArray[np.int64]) -> Join:
 
 def carry_matches(join: Join, spatial: Join) -> Join:
     """Give bare clusters, in a join with a table, the classes that they matched in the spatial reference."""
-    targets = {}
+    targets: dict[int, int] = {}
     for at, matched in enumerate(spatial.classes):
         if matched.matched_to is None:
             continue
@@ -170,7 +170,9 @@ def _join_by_value(joints: Sequence[JointClass], free: list[LabelClass], referen
     for joint in joints:
         if joint.mapped is None or not joint.mapped.named or joint.members:
             continue
-        code = reference.code_of_value.get(joint.mapped.value)
+        # A sample label of 0 or 300 cannot be a pixel value, and lives on only in the name.
+        numbered = _PLACEHOLDER.fullmatch(name_key(joint.name))
+        code = reference.code_of_value.get(int(numbered[1]) if numbered else joint.mapped.value)
         for known in [known for known in free if known.code == code]:
             if names_are_shared and not (_is_placeholder(known.name) or _is_placeholder(joint.name)):
                 continue

@@ -45,7 +45,7 @@ def against_table(
     mapped_ha, official = join.of_map(tally.m2).T / M2_PER_HA, join.of_reference(table.amounts)
     official_ha = table.amounts.sum(axis=1) if table.in_hectares else np.full(len(official), np.nan)
     by_region: list[Json] = []
-    notes = []
+    notes: list[str] = []
 
     def coverage(mapped: NDArray, whole_ha: float) -> float | None:
         return None if tally.unplaced else percent(mapped.sum(), whole_ha)

@@ -141,7 +141,7 @@ def _layout(table: Table) -> _Layout:
     if len(names) > 1 or not (names or values):
         raise InputError(
             f"It is not clear which column of {table.path} holds the class ({', '.join(table.header)}); "
-            "head it `class`, and a column of regions `region`."
+            "fill one in and head it `class`, and any column of regions `region`."
         )
     # Of a province and its districts, the districts are meant; of their codes and names, the names.
     region = max(regional, key=lambda at: (at not in numeric, len({row.cells[at] for row in table.rows})), default=None)

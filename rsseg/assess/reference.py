@@ -89,7 +89,8 @@ def nothing_shared(legend: Legend, reference: Classed) -> str:
         )
     return (
         f"No class of the map ({listing([entry.name for entry in legend])}) is a class of {reference.source} "
-        f"({listing([entry.name for entry in reference.classes])}); say which mean the same in `reference.classes`."
+        f"({listing([entry.name for entry in reference.classes])}); use the same names or values in both, "
+        "or say which mean the same in `reference.classes`."
     )
 
 

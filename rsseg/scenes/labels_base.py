@@ -53,6 +53,8 @@ class Labels(ABC):
         remedy = "check that it is the right file, and its CRS"
         if self.crs is None:
             remedy = "give it a CRS (for a CSV, set `crs`), or the scene's own grid"
+        elif grid.crs is None:
+            remedy = "georeference the scene, or give a label raster of its size"
         return no_overlap_error(self.source, self.bounds, self.crs, grid, remedy)
 
     def require_overlap(self, grids: Sequence[Grid]) -> None:

@@ -50,10 +50,11 @@ def classify(source: str, columns: Columns, field: str | None) -> Classified:
         return paired
     if len(headings) > 1:
         headings = [heading for heading in headings if name_key(heading) == "class"]
+    if not any(map(any, columns.values())):
+        raise InputError(f"{source} has no column with anything in it for the class; add one, headed `class`.")
     if len(headings) != 1:
         raise InputError(
-            f"It is not clear which column of {source} holds the class; "
-            f"set `field` to one of: {', '.join(columns) or '(it has none; add one)'}."
+            f"It is not clear which column of {source} holds the class; set `field` to one of: {', '.join(columns)}."
         )
     return _classify(source, headings[0], columns[headings[0]])
 

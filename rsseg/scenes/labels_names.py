@@ -25,14 +25,14 @@ def class_names(dataset: DatasetReader, field: str | None = None) -> dict[int, s
         rasterio.shutil.copy(dataset, copy.name, driver="VRT")
         band = ElementTree.fromstring(copy.read().decode(errors="replace")).find("VRTRasterBand")
     assert band is not None
-    categories = {value: entry.text or "" for value, entry in enumerate(band.iterfind("CategoryNames/Category"))}
+    names: dict[int | None, str] = {
+        value: entry.text or "" for value, entry in enumerate(band.iterfind("CategoryNames/Category"))
+    }
     values, columns = _gdal_table(band)
     if not columns:
         values, columns = _arcgis_table(Path(f"{dataset.name}.vat.dbf"))
-    if columns and (field or not categories):
+    if columns and (field or not names):
         names = dict(zip(values, columns[_name_column(dataset, list(columns), field)], strict=True))
-    else:
-        names = dict(categories)
     return {value: name.strip() for value, name in names.items() if value is not None and name.strip()}
 
 

@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import os
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
-import rasterio
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 
 from rsseg import limits
-from rsseg.config.values import is_remote
 from rsseg.errors import InputError
 from rsseg.grid import Box, Grid
 from rsseg.legend import name_key
+from rsseg.scenes.datasets import Handle
 from rsseg.scenes.labels_base import MAX_LABEL_CLASSES, LabelClass, Labels
 from rsseg.scenes.labels_names import class_names
 from rsseg.scenes.placing import bounds_of, footprints, overlap
 from rsseg.scenes.vectors import Source, require_file, shown
+
+Result = TypeVar("Result")
 
 SCAN_PIXELS = 4_000_000
 WARP_TOLERANCE_PIXELS = 1e-4
@@ -51,19 +51,22 @@ class ClassRaster:
     @classmethod
     def open(cls, path: Source) -> ClassRaster:
         require_file(path)
-        with opened(path) as dataset:
-            bands = [kind for kind in dataset.colorinterp if kind != ColorInterp.alpha]
-            if len(bands) != 1 or dataset.dtypes[0].startswith("complex"):
-                raise InputError(
-                    f"{shown(path)} has {dataset.count} bands, so it is no class raster; "
-                    "give a raster with one band of class numbers."
-                )
-            if dataset.height * dataset.width > limits.MAX_PIXELS:
-                raise InputError(
-                    f"{shown(path)} has {dataset.width} x {dataset.height} pixels, over the limit of "
-                    f"{limits.MAX_PIXELS:,}; cut it to the area of interest."
-                )
-            return cls(os.fspath(path), Grid.of(dataset), dataset.dtypes[0], _declared_fill(dataset) or 0)
+        return use_raster(path, partial(cls._of, os.fspath(path)))
+
+    @classmethod
+    def _of(cls, path: str, dataset: DatasetReader) -> ClassRaster:
+        bands = [kind for kind in dataset.colorinterp if kind != ColorInterp.alpha]
+        if len(bands) != 1 or dataset.dtypes[0].startswith("complex"):
+            raise InputError(
+                f"{shown(path)} has {dataset.count} bands, so it is no class raster; "
+                "give a raster with one band of class numbers."
+            )
+        if dataset.height * dataset.width > limits.MAX_PIXELS:
+            raise InputError(
+                f"{shown(path)} has {dataset.width} x {dataset.height} pixels, over the limit of "
+                f"{limits.MAX_PIXELS:,}; cut it to the area of interest."
+            )
+        return cls(path, Grid.of(dataset), dataset.dtypes[0], _declared_fill(dataset) or 0)
 
     def touches(self, grid: Grid, box: Box) -> bool:
         if (offset := self._offset_of(grid)) is not None:
@@ -76,22 +79,32 @@ class ClassRaster:
         """(row, column): the value nearest to each pixel's centre."""
         if not self.touches(grid, box):
             return np.full(box.shape, self.fill, self.dtype)
-        offset = self._offset_of(grid)
-        with opened(self.path) as dataset:
-            if offset is None:
-                return self._warped(dataset, grid.cropped(box))
-            wanted = _moved(box, offset)
-            inside = wanted.clipped(self.grid.box)
-            values = dataset.read(1, window=inside.window)
-            if MaskFlags.per_dataset in dataset.mask_flag_enums[0]:
-                values[dataset.read_masks(1, window=inside.window) == 0] = self.fill
+        if (offset := self._offset_of(grid)) is not None:
+            return use_raster(self.path, partial(self._cut, _moved(box, offset)))
+        first, *others = (use_raster(self.path, partial(self._warped, view)) for view in self._views(grid.cropped(box)))
+        for values in others:
+            np.copyto(first, values, where=(values != self.fill) & ~np.isnan(values))
+        return first
+
+    def _cut(self, wanted: Box, dataset: DatasetReader) -> NDArray[np.generic]:
+        inside = wanted.clipped(self.grid.box)
+        values = dataset.read(1, window=inside.window)
+        if _is_masked(dataset):
+            values[dataset.read_masks(1, window=inside.window) == 0] = self.fill
         if inside == wanted:
             return values
-        padded = np.full(box.shape, self.fill, self.dtype)
+        padded = np.full(wanted.shape, self.fill, self.dtype)
         padded[inside.within(wanted)] = values
         return padded
 
-    def _warped(self, dataset: DatasetReader, target: Grid) -> NDArray[np.generic]:
+    def _views(self, target: Grid) -> list[Grid]:
+        """From degrees to degrees GDAL does not wrap longitudes, so the target is also tried a turn to each side."""
+        if not (target.crs and target.crs.is_geographic and self.grid.crs and self.grid.crs.is_geographic):
+            return [target]
+        turned = [replace(target, transform=Affine.translation(turn, 0) * target.transform) for turn in (0, -360, 360)]
+        return [view for view in turned if overlap(bounds_of(view), bounds_of(self.grid))] or [target]
+
+    def _warped(self, target: Grid, dataset: DatasetReader) -> NDArray[np.generic]:
         either = self.grid.crs or target.crs or CRS.from_string(_ANY_PLANE)
         with WarpedVRT(
             dataset, src_crs=either, crs=target.crs or either, transform=target.transform, height=target.height,
@@ -112,7 +125,7 @@ class ClassRaster:
             return None
         # In degrees, ground that seems far away may be the same ground, a turn of the Earth on.
         if own.crs and own.crs.is_geographic and max(bounds_of(own)[2], bounds_of(grid)[2]) > 180:
-            return (0, 0) if own == grid else None
+            return (0, 0) if (round(row), round(column), own.box) == (0, 0, grid.box) else None
         return round(row), round(column)
 
 
@@ -132,9 +145,8 @@ class RasterLabels(Labels):
 def open_raster_labels(path: Source, field: str | None = None, zero_is_class: bool = False) -> RasterLabels:
     """0 is a class if another value is declared as nodata, if it has a class's name, or with `zero_is_class`."""
     raster = ClassRaster.open(path)
-    with opened(path) as dataset:
-        names, nodata = class_names(dataset, field), _declared_fill(dataset)
-        found, checksum = _scan(dataset)
+    names, nodata = use_raster(path, lambda dataset: (class_names(dataset, field), _declared_fill(dataset)))
+    found, checksum = _scan(raster)
     zero_is_class = zero_is_class or (name_key(names[0]) not in NO_CLASS_NAMES if 0 in names else nodata is not None)
     values = [value for value in found if value != nodata and (value != 0 or zero_is_class)]
     if not values:
@@ -173,14 +185,10 @@ def recode(values: NDArray, code_of_value: Mapping[int, int]) -> NDArray[np.uint
     return look_up(np.arange(256**values.itemsize, dtype=bits).view(values.dtype))[values.view(bits)]
 
 
-@contextmanager
-def opened(path: Source) -> Iterator[DatasetReader]:
-    try:
-        with rasterio.open(path) as dataset:
-            yield dataset
-    except RasterioError as error:
-        cause = "" if is_remote(os.fspath(path)) else f" ({str(error.__cause__ or error).rstrip('.')})"
-        raise InputError(f"{shown(path)} cannot be read as a raster{cause}; check that the file is whole.") from error
+def use_raster(path: Source, action: Callable[[DatasetReader], Result]) -> Result:
+    """Opened for each use, so that GDAL's cache does not fill with blocks that are never read again."""
+    with Handle(os.fspath(path)) as handle:
+        return handle.use(action)
 
 
 def _declared_fill(dataset: DatasetReader) -> float | None:
@@ -190,35 +198,29 @@ def _declared_fill(dataset: DatasetReader) -> float | None:
     return int(nodata) if np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max else None
 
 
-def _scan(dataset: DatasetReader) -> tuple[list[int], int]:
-    """The rising values of the valid pixels, and a checksum of the band."""
-    block_height, block_width = dataset.block_shapes[0]
-    width = min(dataset.width, max(SCAN_PIXELS // block_height // block_width, 1) * block_width)
+def _is_masked(dataset: DatasetReader) -> bool:
+    return MaskFlags.per_dataset in dataset.mask_flag_enums[0]
+
+
+def _scan(raster: ClassRaster) -> tuple[list[int], int]:
+    """The rising values, among which masked pixels count as the fill, and a checksum of the band."""
+    block_height, block_width = use_raster(raster.path, lambda dataset: dataset.block_shapes[0])
+    width = min(raster.grid.width, max(SCAN_PIXELS // block_height // block_width, 1) * block_width)
     height = max(SCAN_PIXELS // width // block_height, 1) * block_height
-    is_masked = MaskFlags.per_dataset in dataset.mask_flag_enums[0]
     found: set[float] = set()
     checksum = 0
-    for box in Grid.of(dataset).box.tiles(height, width):
-        # Opened anew, so that GDAL's cache does not fill with blocks that are never read again.
-        with rasterio.open(dataset.name) as fresh:
-            values = fresh.read(1, window=box.window).ravel()
-            if is_masked:
-                mask = fresh.read_masks(1, window=box.window).ravel()
-                values, checksum = values[mask > 0], zlib.crc32(mask, checksum)
-        checksum = zlib.crc32(values, checksum)
+    for box in raster.grid.box.tiles(height, width):
+        values = raster.read(raster.grid, box).ravel()
+        checksum = zlib.crc32(values.data, checksum)
         # Classes come in runs, so few values are left to sort.
         distinct = np.unique(np.append(values[:1], values[1:][values[1:] != values[:-1]]))
-        found.update(value for value in distinct[: 2 * MAX_LABEL_CLASSES].tolist() if _is_data(value, dataset.nodata))
-        if len(found) > MAX_LABEL_CLASSES or any(value % 1 for value in found):
+        found.update(value for value in distinct[: 2 * MAX_LABEL_CLASSES].tolist() if UNDECLARED_FILL < value < 2**63)
+        if len(found) > MAX_LABEL_CLASSES or any(value % 1 for value in found - {raster.fill}):
             raise InputError(
-                f"{shown(dataset.name)} holds fractions or over {MAX_LABEL_CLASSES} different values, so it is no "
+                f"{shown(raster.path)} holds fractions or over {MAX_LABEL_CLASSES} different values, so it is no "
                 "class raster; give one of whole class numbers, resampled only by nearest neighbour."
             )
     return sorted(map(int, found)), checksum
-
-
-def _is_data(value: float, nodata: float | None) -> bool:
-    return math.isfinite(value) and value != nodata and UNDECLARED_FILL < value < 2**63
 
 
 def _is_placed(grid: Grid) -> bool:

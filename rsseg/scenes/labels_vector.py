@@ -17,6 +17,7 @@ from rsseg.scenes.labels_fields import classify
 from rsseg.scenes.labels_points import PointLabels
 from rsseg.scenes.shapes import Shapes, crs_of
 from rsseg.scenes.vectors import Source, read_vector, shown
+from rsseg.tables import printable
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -52,6 +53,6 @@ def open_vector_labels(path: Source, field: str | None, crs: CRS | None) -> Labe
 def attributes_as_text(features: GeoDataFrame) -> dict[str, list[str]]:
     attributes = features.drop(columns=features.geometry.name)
     return {
-        heading: [str(cell).strip() for cell in column.astype(object).where(column.notna(), "").tolist()]
+        heading: [printable(str(cell)) for cell in column.astype(object).where(column.notna(), "").tolist()]
         for heading, column in attributes.items()
     }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.crs import CRS
+from rasterio.transform import GCPTransformer
 
 from rsseg.errors import InputError
 from rsseg.grid import Box, Grid
@@ -36,8 +37,10 @@ def bounds_of(grid: Grid, box: Box | None = None) -> Bounds:
 def footprints(grid: Grid, box: Box, crs: CRS | None) -> list[Bounds]:
     """Rectangles in `crs` that cover the box; in degrees, one for each way of writing its longitudes.
 
-    Where either side has no CRS, both are taken to use the same coordinates.
+    Where either side has no CRS, both are taken to use the same coordinates; but bare pixels lie in no CRS.
     """
+    if crs and grid.transform.is_identity:
+        return [EVERYWHERE] if grid.gcps else []
     west, south, east, north = bounds_of(grid, box)
     if crs and grid.crs and crs != grid.crs:
         from pyproj.exceptions import ProjError
@@ -61,8 +64,12 @@ def overlap(first: Bounds, second: Bounds) -> bool:
 def to_pixels(xy: NDArray[np.float64], crs: CRS | None, grid: Grid) -> NDArray[np.float64]:
     """(n, 2) coordinates in `crs` as the grid's columns and rows; not finite where its CRS cannot hold them."""
     x, y = xy.T
-    if crs and grid.crs and crs != grid.crs:
-        x, y = _transformer(crs, grid.crs).transform(x, y)
+    target = grid.crs or grid.gcp_crs
+    if crs and target and crs != target:
+        x, y = _transformer(crs, target).transform(x, y)
+    if crs and grid.gcps and len(xy):
+        with GCPTransformer(list(grid.gcps)) as control:
+            return np.column_stack(control.rowcol(x, y, op=np.positive)[::-1])
     with np.errstate(invalid="ignore"):
         if grid.crs and grid.crs.is_geographic:
             west, _, east, _ = bounds_of(grid)
@@ -85,8 +92,7 @@ def describe_extent(bounds: Bounds, crs: CRS | None) -> str:
 def no_overlap_error(source: str, bounds: Bounds, crs: CRS | None, grid: Grid, remedy: str) -> InputError:
     """The refusal of a file that misses a scene, with the scene's extent also in the file's own CRS."""
     scene = describe_extent(bounds_of(grid), grid.crs)
-    if crs and grid.crs and crs != grid.crs:
-        places = footprints(grid, grid.box, crs)
+    if crs and grid.crs and crs != grid.crs and (places := footprints(grid, grid.box, crs)):
         scene += f", which is {describe_extent(places[len(places) // 2], crs)}"
     return InputError(
         f"{source} does not overlap the scene: its extent is {describe_extent(bounds, crs)}, "

@@ -1,0 +1,118 @@
+"""`rsseg assess`: areas, difference rates and accuracy of any class raster, whoever made it."""
+
+from __future__ import annotations
+
+import colorsys
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
+
+from rsseg import limits
+from rsseg.assess.class_map import ClassMap
+from rsseg.assess.figures import Json
+from rsseg.assess.reference import OpenReference, open_reference
+from rsseg.assess.scene import assess_map
+from rsseg.config.schema import Reference
+from rsseg.errors import ConfigError, InputError, OutputError
+from rsseg.files import write_json
+from rsseg.legend import LandClass, Legend
+from rsseg.pipeline.folder import Record, claim
+from rsseg.products.report.page import SceneEntry, write_report
+from rsseg.products.report.pictures import draw_scene
+from rsseg.products.tables import write_tables
+from rsseg.scenes.extents import crs_name
+from rsseg.scenes.labels_raster import RasterLabels, open_raster_labels, use_raster
+from rsseg.scenes.vectors import Source
+from rsseg.version import __version__
+from rsseg.workers import start_workers
+
+GROUP = "assessment"
+_BARE_CLUSTER = re.compile(r"Cluster \d+")
+_GOLDEN_TURN = 0.381966
+
+
+def assess_class_raster(
+    map_path: Source,
+    output: Source,
+    *,
+    reference: Source | None = None,
+    field: str | None = None,
+    areas: Source | None = None,
+    crs: str | None = None,
+    stratified: bool = False,
+    workers: int | None = None,
+) -> Json:
+    """Write the tables, report.json and report.html into `output`, and return report.json's content."""
+    if reference is None and (field or crs or stratified):
+        raise ConfigError("The field, CRS and stratification describe a reference; give one with --reference.")
+    settings = {"path": reference, "field": field, "areas": areas, "crs": crs, "stratified": stratified}
+    opened = open_reference(Reference.model_validate(settings) if reference or areas else None)
+    classes = open_raster_labels(map_path, zero_is_class=any(0 in part.code_of_value for part in opened.parts))
+    legend = _legend_of(classes)
+    opened.check([classes.raster.grid])
+    opened.check_legend(legend)
+
+    with claim(Path(output), Path(output, ".cache")) as folder:
+        if set(folder.records) - {GROUP}:
+            raise OutputError(f"{output} holds the results of a run, which would be mixed up; choose another folder.")
+        report = _report(classes, legend, opened, workers)
+        with folder.scratch() as staged, folder.scratch() as pictures:
+            write_tables(staged, report)
+            write_json(staged / "report.json", report)
+            of_each_value = tuple(
+                replace(legend[code - 1], value=value) for value, code in classes.code_of_value.items()
+            )
+            draw_scene(None, Path(os.fspath(map_path)), of_each_value, pictures)
+            write_report(staged / "report.html", [SceneEntry(report["scene"]["name"], report, pictures)])
+            folder.publish(Record(GROUP, classes.fingerprint), staged)
+    return report
+
+
+def _report(classes: RasterLabels, legend: Legend, reference: OpenReference, worker_count: int | None) -> Json:
+    grid = classes.raster.grid
+    with start_workers(worker_count) as workers:
+        class_map = ClassMap(classes.raster, classes.code_of_value)
+        assessment = assess_map(class_map, legend, reference=reference, workers=workers)
+    if reference.labels and assessment["accuracy"] is None:
+        raise InputError(
+            f"No pixel that {classes.source} maps has a class in {reference.labels.source}; "
+            "check that the two cover the same ground."
+        )
+    about = {
+        "name": Path(classes.source).stem,
+        "source": classes.source,
+        "width": grid.width,
+        "height": grid.height,
+        "crs": crs_name(grid.crs) if grid.crs else None,
+        "notes": list(classes.notes),
+    }
+    return {"scene": about, **assessment, "versions": {"rsseg": __version__}}
+
+
+def _legend_of(classes: RasterLabels) -> Legend:
+    if len(classes.code_of_value) > limits.MAX_CLASSES:
+        raise InputError(
+            f"{classes.source} holds {len(classes.code_of_value)} different values, over the limit of "
+            f"{limits.MAX_CLASSES} classes; give a class raster, not an image."
+        )
+    colors = use_raster(classes.raster.path, _color_table)
+    return tuple(
+        LandClass(value, name, colors.get(value) or _distinct_color(code), named=not _BARE_CLUSTER.fullmatch(name))
+        for code, value, name in classes.classes
+        if value is not None
+    )
+
+
+def _color_table(dataset: DatasetReader) -> dict[int, str]:
+    if dataset.colorinterp[0] != ColorInterp.palette:
+        return {}
+    return {value: f"#{bytes(rgba[:3]).hex()}" for value, rgba in dataset.colormap(1).items()}
+
+
+def _distinct_color(number: int) -> str:
+    channels = colorsys.hls_to_rgb(number * _GOLDEN_TURN % 1, (0.42, 0.62)[number % 2], 0.55)
+    return f"#{bytes(round(255 * channel) for channel in channels).hex()}"
