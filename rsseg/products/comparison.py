@@ -10,7 +10,6 @@ from rsseg.legend import LandClass, Legend
 from rsseg.products.report.indices import describe_index
 from rsseg.products.report.pictures import image_jpegs, paletted_png, read_classes
 from rsseg.products.report.rendering import data_url, render
-from rsseg.products.styles import rgb
 from rsseg.products.tables import write_csv
 from rsseg.scenes.scene import Scene
 
@@ -82,9 +81,8 @@ def _column(key: str, title: str, better: str, runs: Sequence[Row]) -> dict[str,
 def _thumbnail(path: Path | None) -> str | None:
     if path is None:
         return None
-    legend = _legend_of(path)
-    _, numbers = read_classes(path, legend, THUMBNAIL_SIDE)
-    return data_url(paletted_png(numbers, [rgb(entry.color) for entry in legend], THUMBNAIL_SIDE))
+    _, numbers, colors = read_classes(path, _legend_of(path), THUMBNAIL_SIDE)
+    return data_url(paletted_png(numbers, colors, THUMBNAIL_SIDE))
 
 
 def _legend_of(path: Path) -> Legend:

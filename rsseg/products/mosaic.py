@@ -36,15 +36,20 @@ class _Piece(NamedTuple):
     """North-up, in the mosaic's CRS."""
 
 
-def write_mosaic(path: Path, maps: Sequence[Path], legend: Legend) -> None:
-    """Write `path` and its QGIS style, at the finest resolution among `maps`. Later maps cover earlier ones."""
+def write_mosaic(path: Path, maps: Sequence[Path], legend: Legend, final_folder: Path | None = None) -> None:
+    """Write `path` and its QGIS style, at the finest resolution among `maps`. Earlier maps cover later ones.
+
+    Its paths are relative to `final_folder`, if it is to be moved there.
+    """
     grids = [_grid_of(map_path) for map_path in maps]
     crs = _shared_crs(grids)
-    pieces = [_piece(map_path, grid, crs, path.parent) for map_path, grid in zip(maps, grids, strict=True)]
+    pieces = [
+        _piece(map_path, grid, crs, final_folder or path.parent) for map_path, grid in zip(maps, grids, strict=True)
+    ]
     whole = _covering([piece.grid for piece in pieces])
     if max(whole.height, whole.width) > _LARGEST_SIDE:
         raise InputError(
-            f"{path} would be {whole.width} x {whole.height} pixels, more than GDAL can hold; "
+            f"{path.name} would be {whole.width} x {whole.height} pixels, more than GDAL can hold; "
             "leave `mosaic` out of `products`, or map distant scenes in separate runs."
         )
     band = element(
@@ -52,7 +57,7 @@ def write_mosaic(path: Path, maps: Sequence[Path], legend: Legend) -> None:
         element("NoDataValue", text=0),
         *styles.color_table(legend),
         *styles.class_names(legend),
-        *(vrt_source(source, grid.box.shape, _place(grid, whole), see_through=0) for source, grid in pieces),
+        *(vrt_source(source, grid.box.shape, _place(grid, whole), see_through=0) for source, grid in pieces[::-1]),
         band=1,
         dataType="Byte",
     )

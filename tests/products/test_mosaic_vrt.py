@@ -1,3 +1,4 @@
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -24,15 +25,16 @@ def mosaic_of(tmp_path, grids):
         classes = np.full((20, 20), value, "uint8")
         classes[:, 0] = 0
         maps.append(mapped(tmp_path / "out" / f"Hà <&> {value}", ArrayPainter.of(classes), grid=grid) / "landcover.tif")
-    write_mosaic(tmp_path / "out" / "mosaic.vrt", maps, LEGEND)
+    write_mosaic(tmp_path / "staged" / "mosaic.vrt", maps, LEGEND, tmp_path / "out")
+    shutil.copytree(tmp_path / "staged", tmp_path / "out", dirs_exist_ok=True)
     return (tmp_path / "out").rename(tmp_path / "moved") / "mosaic.vrt"
 
 
 def test_neighbours_join_and_nodata_covers_nothing(tmp_path):
-    path = mosaic_of(tmp_path, [grid_at(500_000, 2_300_000), grid_at(500_450, 2_300_150)])
+    path = mosaic_of(tmp_path, [grid_at(500_450, 2_300_150), grid_at(500_000, 2_300_000)])
     expected = np.zeros((25, 35))
-    expected[5:, 1:20] = 1
-    expected[:20, 16:] = 2
+    expected[5:, 1:20] = 2
+    expected[:20, 16:] = 1
     with rasterio.open(path) as raster:
         assert (raster.read(1) == expected).all()
         assert (raster.transform.c, raster.transform.f, raster.nodata) == (500_000, 2_300_150, 0)
@@ -68,4 +70,4 @@ def test_other_grids_land_in_their_places(tmp_path, other, epsg):
 def test_a_map_without_a_crs_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"2.landcover\.tif has no CRS"):
         mosaic_of(tmp_path, [grid_at(0, 0), Grid(20, 20)])
-    assert not (tmp_path / "out" / "mosaic.vrt").exists()
+    assert not (tmp_path / "staged" / "mosaic.vrt").exists()

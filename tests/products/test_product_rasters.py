@@ -1,10 +1,11 @@
+import pickle
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from multiprocessing import get_context
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from xml.etree import ElementTree
 
+import geopandas
 import numpy as np
 import pytest
 import rasterio
@@ -150,17 +151,24 @@ def test_granules_keep_their_ids(folder, painter):
     assert (read_band(folder / "granules.tif") == painter.granule_ids * (painter.classes > 0)).all()
 
 
-@pytest.mark.parametrize(
-    "pool",
-    [ThreadPoolExecutor, lambda count: ProcessPoolExecutor(count, get_context("spawn"))],
-    ids=["threads", "processes"],
-)
-def test_files_do_not_depend_on_the_workers(tmp_path, folder, painter, pool, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1])
-    with pool(2) as executor:
-        mapped(tmp_path, painter, RASTERS, workers=Workers(executor, 2))
+class PicklingThreads(ThreadPoolExecutor):
+    """Tasks are copied as they would be to a cluster, and may bring no pixels back."""
+
+    def submit(self, task, *arguments):
+        def run(copied):
+            assert copied() is None
+
+        return super().submit(run, pickle.loads(pickle.dumps(partial(task, *arguments))))
+
+
+def test_files_do_not_depend_on_the_workers(tmp_path, painter):
+    options = {"products": [*RASTERS, "polygons", "report"], "min_area_ha": 2}
+    alone = mapped(tmp_path / "alone", painter, **options)
+    with PicklingThreads(3) as threads:
+        shared = mapped(tmp_path / "shared", painter, **options, workers=Workers(threads, 3))
     for name in ("landcover", *RASTERS):
-        assert (tmp_path / f"{name}.tif").read_bytes() == (folder / f"{name}.tif").read_bytes()
+        assert (shared / f"{name}.tif").read_bytes() == (alone / f"{name}.tif").read_bytes()
+    assert geopandas.read_file(shared / "polygons.gpkg").equals(geopandas.read_file(alone / "polygons.gpkg"))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -128,7 +128,7 @@ def test_a_scenes_page_shows_its_pictures_and_figures_with_names_as_text(tmp_pat
 def test_a_foreign_map_needs_no_image_fit_or_crs(tmp_path, visit):
     legend = (LandClass(0, "Water", "#0000ff"), LandClass(1000, "Land", "#00ff00"))
     path = write_raster(tmp_path / "map.tif", np.array([[0, 1000, -1]], "int16"), nodata=-1, crs=None, transform=None)
-    draw_scene(None, path, legend, tmp_path / "pictures")
+    draw_scene(None, path, legend[::-1], tmp_path / "pictures")
     write_report(tmp_path / "report.html", [SceneEntry("map", assess_map(path, legend), tmp_path / "pictures")])
     page = visit(tmp_path / "report.html")
     assert page.locator("nav a").all_inner_texts() == ["Map", "Areas"]
@@ -201,9 +201,10 @@ def test_pictures_of_a_large_south_up_scene_are_small_and_upright(tmp_path):
     mapped(tmp_path, painter, ["report"], grid=grid)
     scene = ArrayScene.of(classes, grid=grid)
     draw_scene(scene, tmp_path / "landcover.tif", LEGEND, tmp_path / "pictures", tmp_path / "scratch")
-    image, drawn = (np.array(Image.open(tmp_path / "pictures" / name)) for name in ("image-1000.jpg", "map-1000.png"))
-    assert image.shape[:2] == drawn.shape == (767, 3)
-    assert drawn[[0, -1], 0].tolist() == [1, 2]
+    files = (tmp_path / "pictures" / name for name in ("image-1000.jpg", "map-1000.png"))
+    image, drawn = (np.array(Image.open(file).convert("RGB")) for file in files)
+    assert image.shape == drawn.shape == (767, 3, 3)
+    assert list(map(tuple, drawn[[0, -1], 0])) == [rgb(entry.color) for entry in LEGEND[:2]]
     assert image[[0, -1], 0, 0].tolist() == pytest.approx([0, 255], abs=2)
 
     second, first = np.sort(painter.memberships, 0)[-2:, ::3, ::3]

@@ -25,6 +25,8 @@ from rsseg.scenes.bands import band_for_role
 from rsseg.scenes.scene import Scene
 from rsseg.workers import Workers
 
+Color = tuple[int, int, int]
+
 SIDES = (PREVIEW_SIDE, 500, 250, 125)
 """Each picture comes in these sizes, since the size of the batch decides which the page can afford."""
 INDEX = "pictures.json"
@@ -55,9 +57,8 @@ def draw_scene(
     spread the reading of a large image.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    grid, class_numbers = read_classes(classes, legend, PREVIEW_SIDE)
+    grid, class_numbers, colors = read_classes(classes, legend, PREVIEW_SIDE)
     index: dict[str, Any] = {"shape": class_numbers.shape, "ground_width_m": _ground_width_m(grid)}
-    colors = [rgb(entry.color) for entry in legend]
     for side in SIDES:
         (folder / f"map-{side}.png").write_bytes(paletted_png(class_numbers, colors, side))
     if scene is not None:
@@ -75,15 +76,20 @@ def draw_scene(
     write_json(folder / INDEX, index)
 
 
-def read_classes(path: Path, legend: Legend, side: int) -> tuple[Grid, NDArray[np.uint8]]:
-    """A class raster at most `side` pixels across, as places in the legend from 1; 0 where there is no class."""
+def read_classes(path: Path, legend: Legend, side: int) -> tuple[Grid, NDArray[np.uint8], list[Color]]:
+    """A class raster at most `side` pixels across, as numbers from 1 into a list of colours; 0 where there is no class.
+
+    In a foreign map many values may share a class, so `legend` may be longer than 255 and in any order.
+    """
     with rasterio.Env(**UNCACHED), rasterio.open(path) as raster:
         grid = Grid.of(raster)
         codes = raster.read(1, out_shape=Thinning.to_fit(grid, side).box(grid.box).shape, masked=True)
-    values = np.array([entry.value for entry in legend])
+    entries = sorted(legend, key=lambda entry: entry.value)
+    values = np.array([entry.value for entry in entries])
+    colors, color_of_entry = np.unique([entry.color for entry in entries], return_inverse=True)
     places = np.searchsorted(values, codes.data).clip(max=len(values) - 1)
-    numbers = np.where((values[places] == codes.data) & ~codes.mask, places + 1, 0)
-    return grid, _upright(numbers.astype(np.uint8), grid)
+    numbers = np.where((values[places] == codes.data) & ~codes.mask, color_of_entry[places] + 1, 0)
+    return grid, _upright(numbers.astype(np.uint8), grid), list(map(rgb, colors))
 
 
 def image_jpegs(scene: Scene, falling_sides: Sequence[int], workers: Workers | None = None) -> list[bytes]:
@@ -96,7 +102,7 @@ def image_jpegs(scene: Scene, falling_sides: Sequence[int], workers: Workers | N
     return jpegs
 
 
-def paletted_png(numbers: NDArray[np.uint8], colors: Sequence[tuple[int, int, int]], side: int) -> bytes:
+def paletted_png(numbers: NDArray[np.uint8], colors: Sequence[Color], side: int) -> bytes:
     """`numbers` count through `colors` from 1; 0 is transparent."""
     step = math.ceil(max(numbers.shape) / side)
     image = Image.fromarray(numbers[::step, ::step])
@@ -170,7 +176,7 @@ def _stretched(values: NDArray[np.float32], valid: NDArray[np.bool_]) -> NDArray
     return picture
 
 
-def _ramp() -> list[tuple[int, int, int]]:
+def _ramp() -> list[Color]:
     stops = np.array([rgb(color) for color in AMBIGUITY_RAMP]).T
     places = np.linspace(0, len(AMBIGUITY_RAMP) - 1, _RAMP_STEPS)
     red, green, blue = (np.interp(places, range(len(channel)), channel).astype(int).tolist() for channel in stops)
