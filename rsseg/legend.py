@@ -20,5 +20,5 @@ Legend = tuple[LandClass, ...]
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one class share, whatever their case, spacing or accents' encoding."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    """What two spellings of one class share, whatever their case, spacing, final full stop or accents' encoding."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).rstrip(".")

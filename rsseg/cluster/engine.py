@@ -146,8 +146,8 @@ def step(
     if prototypes.is_interval and not options.blocks:
         # One Karnik-Mendel step from the last ends: the two iterations reach their fixed points together.
         ends = np.stack([prototypes.centres] * 2) if state.ends is None else state.ends
-    if points.neighbour_mean and state.memberships is not None:
-        prior = Points.of(points.neighbour_mean(state.memberships)).padded_values
+    if len(points.links.firsts) and state.memberships is not None:
+        prior = Points.of(points.links.mean(state.memberships)).padded_values
     is_robust = prototypes.distance == Distance.INSENSITIVE
     sums, bounds = prototypes.sweep(
         points,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rsseg.cluster.adaptive import fit_adaptive
 from rsseg.cluster.baselines import fit_gmm, fit_kmeans
 from rsseg.cluster.cmeans import fit_cmeans
 from rsseg.cluster.exemplars import fit_density_peaks, fit_nca
@@ -33,4 +34,4 @@ def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int
         sites = [Points.pooled(sites)]
     if settings.name in _OWN_PROCEDURES:
         return _OWN_PROCEDURES[settings.name](sites[0], clusters, settings, rng)
-    return fit_cmeans(sites, groups, clusters, settings, rng)
+    return (fit_adaptive if settings.name == "adaptive" else fit_cmeans)(sites, groups, clusters, settings, rng)

@@ -27,6 +27,14 @@ class Gaussians(Rule):
     temperatures: tuple[float, ...] = (1.0,)
     """The log densities are divided by each; two give interval memberships."""
 
+    @classmethod
+    def of_moments(cls, sums: NDArray, ridge: NDArray) -> Gaussians:
+        """From what `moments` gives, with `ridge` added to each covariance."""
+        mass = sums[:, 0, 0] + 1e-12
+        means = sums[:, 0, 1:] / mass[:, None]
+        covariances = sums[:, 1:, 1:] / mass[:, None, None] - means[:, :, None] * means[:, None]
+        return cls(means, covariances + ridge, mass / mass.sum())
+
     @cached_property
     def whiteners(self) -> NDArray:
         """Lower triangular matrices that give each cluster unit covariance."""

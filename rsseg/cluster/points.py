@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.cluster.links import Links
 from rsseg.simd import aligned_zeros, padded
 
 
@@ -17,8 +18,7 @@ class Points:
     padded_values: NDArray
     padded_weights: NDArray
     count: int
-    neighbour_mean: Callable[[NDArray], NDArray] | None = None
-    """Turns (row, point) values into those of each point's neighbours, where points have a place."""
+    links: Links = field(default_factory=Links.none)
 
     @classmethod
     def of(cls, values: NDArray, weights: NDArray | None = None) -> Points:
@@ -33,13 +33,7 @@ class Points:
         if len(sites) == 1:
             return sites[0]
         whole = cls.of(np.hstack([site.values for site in sites]), np.hstack([site.weights for site in sites]))
-        cuts = np.cumsum([site.count for site in sites[:-1]])
-
-        def neighbour_mean(values: NDArray) -> NDArray:
-            parts = zip(sites, np.split(values, cuts, axis=1), strict=True)
-            return np.hstack([site.neighbour_mean(part) if site.neighbour_mean else part for site, part in parts])
-
-        return replace(whole, neighbour_mean=neighbour_mean if any(site.neighbour_mean for site in sites) else None)
+        return replace(whole, links=Links.joined([site.links for site in sites], [site.count for site in sites]))
 
     @property
     def values(self) -> NDArray:
@@ -62,8 +56,15 @@ class Points:
         pairs = zip(self.values, self.mean.astype(self.values.dtype), strict=True)
         return np.array([(row - mean) ** 2 @ self.weights for row, mean in pairs], float) / self.total_weight
 
+    def link_gaps(self) -> NDArray:
+        """(feature, link): the differences between neighbours."""
+        return self.values.take(self.links.firsts, axis=1) - self.values.take(self.links.seconds, axis=1)
+
+    def rows(self, first: int, last: int) -> Points:
+        return replace(self, padded_values=self.padded_values[first:last])
+
     def with_values(self, values: NDArray) -> Points:
-        return replace(Points.of(values, self.weights), neighbour_mean=self.neighbour_mean)
+        return replace(Points.of(values, self.weights), links=self.links)
 
     def with_weights(self, weights: NDArray) -> Points:
         padded_weights = aligned_zeros(self.padded_weights.shape, self.padded_weights.dtype)
@@ -74,7 +75,9 @@ class Points:
         return self.with_weights(self.weights / self.total_weight)
 
     def take(self, chosen: NDArray) -> Points:
-        return Points.of(self.values[:, chosen], self.weights[chosen])
+        return replace(
+            Points.of(self.values[:, chosen], self.weights[chosen]), links=self.links.among(chosen, self.count)
+        )
 
     def sample(self, limit: int, rng: np.random.Generator) -> Points:
         """At most `limit` of the points that have weight."""

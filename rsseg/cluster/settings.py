@@ -18,6 +18,7 @@ SEVERAL_KERNELS = (
     Kernel(kind="gaussian", view="neighbours"),
     Kernel(kind="gaussian", view="texture"),
 )
+_ADAPTIVE_KERNELS = (Kernel(kind="linear"), Kernel(kind="gaussian"), Kernel(kind="linear", view="texture"))
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ _INTERVAL = (1.3, 1.7)
 _CRISP = Method((1.1, 1.1), fixed_fuzzifier=True)
 
 METHODS = {
-    "adaptive": Method(_INTERVAL, kernels=SEVERAL_KERNELS, coupling="prototype"),
+    "adaptive": Method(_INTERVAL, kernels=_ADAPTIVE_KERNELS, coupling="prototype"),
     "fcm": Method(),
     "it2fcm": Method(_INTERVAL),
     "iit2fcm": Method(_INTERVAL, points="neighbours"),
@@ -78,6 +79,12 @@ class Settings:
     tolerance: float = 1e-3
     max_steps: int = 300
     workers: Workers = field(default_factory=Workers)
+
+    @property
+    def temperatures(self) -> tuple[float, ...]:
+        """The fuzzifiers as they act on log densities, scaled so that their middle gives the plain posterior."""
+        low, high = self.fuzzifier
+        return (1.0,) if low == high else tuple(2 * (m - 1) / (low + high - 2) for m in (low, high))
 
     @classmethod
     def of(cls, clustering: Clustering) -> "Settings":

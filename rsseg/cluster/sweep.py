@@ -7,7 +7,6 @@ An array with no rows switches its option off. docs/methods.md has the equations
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.jit import kernel

@@ -17,8 +17,8 @@ REACH = 4
 """The cells around a pixel whose labels decide its own: two to find the largest pieces, two for the rounds."""
 
 
-def connect(superpixels: Superpixels, step: int) -> None:
-    """Mend `superpixels.labels` in place."""
+def connect(superpixels: Superpixels, step: int) -> NDArray[np.int32]:
+    """Mend `superpixels.labels` in place, and return the flat places of the pixels that stay cut off."""
     labels = superpixels.labels
     starts, parents, sizes, orphans = np.empty((4, labels.size + 1), np.int32)
     runs = _join_runs(labels, starts, parents, *np.zeros((4, labels.shape[1] + 1), np.int32))
@@ -28,7 +28,8 @@ def connect(superpixels: Superpixels, step: int) -> None:
     seeds[..., 0], seeds[..., 1] = np.arange(rows)[:, None] - 1, np.arange(columns) - 1
     seeds[..., 2:] = superpixels.centres[:, SPECTRUM:, :columns].transpose(0, 2, 1)
     seeds[0, 0] = np.inf
-    _adopt(labels, orphans[:count], sizes, superpixels.guide, seeds.reshape(rows * columns, -1), step)
+    left = _adopt(labels, orphans[:count], sizes, superpixels.guide, seeds.reshape(rows * columns, -1), step)
+    return orphans[:left].copy()
 
 
 @kernel
@@ -94,7 +95,7 @@ def _orphans(labels: NDArray, starts: NDArray, parents: NDArray, sizes: NDArray,
 
 
 @kernel
-def _adopt(labels: NDArray, orphans: NDArray, adopters: NDArray, guide: NDArray, seeds: NDArray, step: int) -> None:
+def _adopt(labels: NDArray, orphans: NDArray, adopters: NDArray, guide: NDArray, seeds: NDArray, step: int) -> int:
     """`seeds` holds each label's cell row, cell column and spectrum; label 0 is infinitely far."""
     height, width = labels.shape
     flat = labels.reshape(-1)
@@ -128,3 +129,4 @@ def _adopt(labels: NDArray, orphans: NDArray, adopters: NDArray, guide: NDArray,
         count = left
     for orphan in range(count):
         flat[orphans[orphan]] *= -1
+    return count

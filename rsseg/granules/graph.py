@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rsseg.granules.table import NEIGHBOURS, Granules
 from rsseg.jit import kernel
-from rsseg.simd import LANES, aligned_zeros, exp, full, load, padded, store, where
+from rsseg.simd import LANES, aligned_zeros, exp, full, load, padded, store
 
 _TINY = 1e-12
 
@@ -44,25 +44,29 @@ class Graph:
         _sum_links(self.links, self.gaps, self.margin, sums)
         return sums[0, self.margin : self.margin + self.cells]
 
+    def pairs(self) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+        """The two cells and the strength of every link."""
+        cells, links = np.nonzero(self.links.T[self.margin :])
+        return cells.copy(), cells + self.gaps[links], self.links[links, cells + self.margin]
+
     def average(self, values: NDArray, steps: int = 1, own: float | NDArray = 0.0) -> NDArray[np.float32]:
         """Replace each value `steps` times by the mean of its neighbours' and, with weight `own`, itself."""
-        return self._iterate(values, steps, own, 0.0)
+        return self._iterate(values, steps, own, is_anchored=False)
 
-    def diffuse(self, values: NDArray, steps: int, kept: float | NDArray, own: float = 0.0) -> NDArray[np.float32]:
-        """Like `average`, but each step takes the share `kept` from the starting values."""
-        return self._iterate(values, steps, own, kept)
+    def diffuse(self, values: NDArray, steps: int, own: float | NDArray) -> NDArray[np.float32]:
+        """Like `average`, but `own` weighs each cell's starting value, which so is never washed out."""
+        return self._iterate(values, steps, own, is_anchored=True)
 
-    def _iterate(self, values: NDArray, steps: int, own: float | NDArray, kept: float | NDArray) -> NDArray[np.float32]:
-        shares = aligned_zeros((2, self.links.shape[1]))
-        inside = slice(self.margin, self.margin + self.cells)
-        shares[0, inside], shares[1, inside] = own, kept
+    def _iterate(self, values: NDArray, steps: int, own: float | NDArray, is_anchored: bool) -> NDArray[np.float32]:
+        own_weights = _with_margins(np.broadcast_to(own, (1, self.cells)), self.margin)
         start = current = _with_margins(values, self.margin)
         buffers = [aligned_zeros(start.shape) for _ in range(min(steps, 2))]
         scratch = aligned_zeros((2 * len(self.gaps), LANES))
         for index in range(steps):
-            _step(self.links, self.gaps, self.margin, shares, start, current, scratch, buffers[index % 2])
+            kept = start if is_anchored else current
+            _step(self.links, self.gaps, self.margin, own_weights, kept, current, scratch, buffers[index % 2])
             current = buffers[index % 2]
-        return current[:, inside]
+        return current[:, self.margin : self.margin + self.cells]
 
 
 def _with_margins(values: NDArray, margin: int) -> NDArray[np.float32]:
@@ -96,24 +100,23 @@ def _step(
     links: NDArray,
     gaps: NDArray,
     margin: int,
-    shares: NDArray,
-    start: NDArray,
+    own_weights: NDArray,
+    kept: NDArray,
     current: NDArray,
     scratch: NDArray,
     out: NDArray,
 ) -> None:
     for cell in range(margin, links.shape[1] - margin, LANES):
-        own, kept = max(load(shares, (0, cell)), _TINY), load(shares, (1, cell))
-        strength = own
+        strength = own = max(load(own_weights, (0, cell)), _TINY)
         for link in range(len(gaps)):
             ahead, behind = load(links, (link, cell)), load(links, (link, cell - gaps[link]))
             store(scratch, (2 * link, 0), ahead)
             store(scratch, (2 * link + 1, 0), behind)
             strength += ahead + behind
-        factor = where(strength > 0, (1 - kept) / strength, 0)
+        factor = 1 / strength
         for plane in range(len(current)):
-            ahead, behind = load(current, (plane, cell)) * own, full(current, 0)
+            ahead, behind = load(kept, (plane, cell)) * own, full(current, 0)
             for link in range(len(gaps)):
                 ahead += load(scratch, (2 * link, 0)) * load(current, (plane, cell + gaps[link]))
                 behind += load(scratch, (2 * link + 1, 0)) * load(current, (plane, cell - gaps[link]))
-            store(out, (plane, cell), (ahead + behind) * factor + kept * load(start, (plane, cell)))
+            store(out, (plane, cell), (ahead + behind) * factor)

@@ -25,16 +25,19 @@ class GranuleSample(NamedTuple):
     """The flat indices in `granules` of the sampled granules."""
     cells: NDArray[np.intp]
     """(2, chosen): their rows and columns among the scene's cells."""
-    represents: float
-    """The scene's pixels for each sampled one."""
+    weights: NDArray[np.float32]
+    """(chosen,): the pixels of the scene that each stands for."""
 
     def pick(self, planes: NDArray) -> NDArray:
         """(plane, chosen), from values for all of `granules`."""
         return planes.reshape(len(planes), -1)[:, self.chosen]
 
-    @property
-    def weights(self) -> NDArray[np.float32]:
-        return self.granules.weight.ravel()[self.chosen] * np.float32(self.represents)
+    @classmethod
+    def pooled(cls, samples: Sequence["GranuleSample"]) -> "GranuleSample":
+        tables, chosen, cells, weights = zip(*samples, strict=True)
+        starts = np.cumsum([0, *(table.weight.size for table in tables[:-1])])
+        chosen = tuple(own + start for own, start in zip(chosen, starts, strict=True))
+        return cls(Granules.stacked(tables), np.hstack(chosen), np.hstack(cells), np.hstack(weights))
 
 
 def draw_sample(store: Store, occupancy: Sequence[Occupancy], budget: int, workers: Workers) -> GranuleSample:
@@ -54,7 +57,8 @@ def draw_sample(store: Store, occupancy: Sequence[Occupancy], budget: int, worke
     patch, rows, columns = np.nonzero(in_patch & (table.weight.reshape(-1, side, side) > 0))
     chosen = (patch * side + rows) * side + columns
     cells = np.concatenate(corners)[patch].T + np.array([rows, columns]) - CONTEXT
-    return GranuleSample(table, chosen, cells, float(pixels / table.weight.ravel()[chosen].sum(dtype=float)))
+    weights = table.weight.ravel()[chosen]
+    return GranuleSample(table, chosen, cells, weights * np.float32(pixels / weights.sum(dtype=float)))
 
 
 def _read_patches(store: Store, task: tuple[Box, NDArray]) -> tuple[NDArray, Granules]:

@@ -23,9 +23,8 @@ class Scaling(NamedTuple):
     """(channel, band): centred values to guide channels, whose squared distance is a mean over standardised bands."""
 
     @classmethod
-    def of(cls, values: NDArray[np.float64]) -> Self:
-        """From a (band, pixel) sample."""
-        trimmed = without_tails(values)
+    def of(cls, trimmed: NDArray[np.float64]) -> Self:
+        """From a (band, pixel) sample `without_tails`."""
         centre, spread = trimmed.mean(1), np.where(np.ptp(trimmed, axis=1) > 0, trimmed.std(1), 0)
         varying = max(np.count_nonzero(spread), 1)
         factors = np.divide(varying**-0.5, spread, out=np.zeros_like(spread), where=spread > 0)

@@ -84,6 +84,19 @@ class Store:
             Granules.assembled(box, [(t, tables[t]) for t in tiles]) for box, tiles in zip(boxes, needed, strict=True)
         ]
 
+    def means_at(self, cells: NDArray) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """The (band, cell) means of the granules at (cell, 2) places, and whether there is one."""
+        tiling = self.tiling
+        means, is_valid = np.zeros((len(tiling.scene.bands), len(cells)), np.float32), np.zeros(len(cells), bool)
+        corners = cells // tiling.side * tiling.side
+        for top, left in np.unique(corners, axis=0).tolist():
+            tile = Box(top, left, top + tiling.side, left + tiling.side).clipped(tiling.cells)
+            values, weight = tiling.scene.read(tile) if tiling.step == 1 else self.tile(tile).granules[1::-1]
+            inside = (corners == (top, left)).all(1)
+            rows, columns = (cells[inside] - (top, left)).T
+            means[:, inside], is_valid[inside] = values[:, rows, columns], weight[rows, columns] > 0
+        return means, is_valid
+
     def _path(self, tile: Box) -> Path:
         return self.folder / f"{tile.top}-{tile.left}.npy"
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,19 @@ _HALO = slic.REACH + connect.REACH + connect.SPAN + 1
 _TILE_VALUES = 10_000_000
 _TILE_PIXELS = 1300**2
 _TILE_CELLS = (4 * PATCH, 32 * PATCH)
+
+
+class Labelled(NamedTuple):
+    work: Box
+    """The cells of a tile with its halo."""
+    pixels: Pixels
+    labels: NDArray[np.int32]
+    cut_off: NDArray[np.int32]
+
+
+def step_for(size: int) -> int:
+    """The side of the cells for granules of about `size` pixels."""
+    return max(round(math.sqrt(size)), min(size, 2))
 
 
 @dataclass(frozen=True)
@@ -46,23 +60,21 @@ class Tiling:
     def pixels_of(self, cells: Box) -> Box:
         return cells.scaled(self.step).clipped(self.scene.grid.box)
 
-    def labelled(self, tile: Box) -> tuple[Pixels, NDArray[np.int32], Box]:
-        """The pixels and labels of a tile with its halo, and the tile's cells among theirs."""
+    def labelled(self, tile: Box) -> Labelled:
         work = tile.grown(_HALO).clipped(self.cells)
         pixels = self.scene.read(work.scaled(self.step))
-        core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
         if not pixels.valid.any():
-            return pixels, np.zeros(pixels.valid.shape, np.int32), core
+            return Labelled(work, pixels, np.zeros(pixels.valid.shape, np.int32), np.zeros(0, np.int32))
         superpixels = slic.superpixels(pixels, self.scaling, self.step, self.compactness)
-        connect.connect(superpixels, self.step)
-        return pixels, superpixels.labels, core
+        return Labelled(work, pixels, superpixels.labels, connect.connect(superpixels, self.step))
 
     def granulate(self, tile: Box) -> Tile:
         no_strays = Strays(np.empty(0, np.int32), np.empty((len(self.scene.bands), 0), np.float32))
         if self.step == 1:
             granules = self._pixel_granules(tile)
             return Tile(granules, np.where(granules.weight, NO_GRANULE // 2, NO_GRANULE).astype(np.uint8), no_strays)
-        pixels, labels, core = self.labelled(tile)
+        work, pixels, labels, _ = self.labelled(tile)
+        core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
         granules = measure(pixels, labels, self.scaling, self.step, core, self.cooccurrence)
         return Tile(granules, owners_of(labels, self.step, core), no_strays)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import colorsys
 import os
 import re
 from dataclasses import replace
@@ -20,6 +19,7 @@ from rsseg.config.schema import Reference
 from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.files import write_json
 from rsseg.legend import LandClass, Legend
+from rsseg.model.colors import distinct_color
 from rsseg.pipeline.folder import Record, claim
 from rsseg.products.report.page import SceneEntry, write_report
 from rsseg.products.report.pictures import draw_scene
@@ -32,7 +32,6 @@ from rsseg.workers import start_workers
 
 GROUP = "assessment"
 _BARE_CLUSTER = re.compile(r"Cluster \d+")
-_GOLDEN_TURN = 0.381966
 
 
 def assess_class_raster(
@@ -101,7 +100,7 @@ def _legend_of(classes: RasterLabels) -> Legend:
         )
     colors = use_raster(classes.raster.path, _color_table)
     return tuple(
-        LandClass(value, name, colors.get(value) or _distinct_color(code), named=not _BARE_CLUSTER.fullmatch(name))
+        LandClass(value, name, colors.get(value) or distinct_color(code), named=not _BARE_CLUSTER.fullmatch(name))
         for code, value, name in classes.classes
         if value is not None
     )
@@ -111,8 +110,3 @@ def _color_table(dataset: DatasetReader) -> dict[int, str]:
     if dataset.colorinterp[0] != ColorInterp.palette:
         return {}
     return {value: f"#{bytes(rgba[:3]).hex()}" for value, rgba in dataset.colormap(1).items()}
-
-
-def _distinct_color(number: int) -> str:
-    channels = colorsys.hls_to_rgb(number * _GOLDEN_TURN % 1, (0.42, 0.62)[number % 2], 0.55)
-    return f"#{bytes(round(255 * channel) for channel in channels).hex()}"

@@ -1,0 +1,1 @@
+"""The Python API: thin layers over the code that the command line runs."""

@@ -1,0 +1,190 @@
+"""The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from rsseg.errors import RssegError
+from rsseg.version import __version__
+
+SOME_SCENES_FAILED, NOTHING_MAPPED, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+ConfigFile = Annotated[Path, Argument(metavar="CONFIG", help="A YAML file; `rsseg init` prints one.")]
+Images = Annotated[
+    list[str], Argument(metavar="IMAGE...", help="Rasters, globs, satellite products, STAC items or URLs.")
+]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY.PATH=VALUE", help="Change one setting; may be repeated.")
+]
+WorkerCount = Annotated[int | None, Option("--workers", min=1, help="Tasks run at once. Default: every core.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results of another fit.")]
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+    debug: Annotated[bool, Option("--debug", help="Show a traceback on errors.")] = False,
+) -> None:
+    """Land-cover maps from multiband satellite scenes."""
+    if version:
+        print(f"rsseg {__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def run(
+    config: ConfigFile, overrides: Overrides = None, workers: WorkerCount = None, overwrite: Overwrite = False
+) -> None:
+    """Map the scenes of a config file."""
+    _run(config, overrides, workers, overwrite)
+
+
+@app.command("map")
+def map_images(
+    images: Images,
+    classes: Annotated[str, Option("--classes", "-k", metavar="N", help="The number of classes, or `auto`.")],
+    output: Output,
+    overrides: Overrides = None,
+    workers: WorkerCount = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Map images with no config file."""
+    _run({"inputs": images, "output": output, "clustering": {"classes": classes}}, overrides, workers, overwrite)
+
+
+@app.command()
+def apply(
+    model: Annotated[Path, Argument(help="The model.rsseg of an earlier run.")],
+    images: Images,
+    output: Output,
+    overrides: Overrides = None,
+    workers: WorkerCount = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Map images with the classes of a saved model."""
+    _run({"inputs": images, "output": output, "model": model}, overrides, workers, overwrite)
+
+
+@app.command()
+def compare(
+    config: ConfigFile,
+    methods: Annotated[str | None, Option(metavar="A,B", help="Default: the config's and five others.")] = None,
+    classes: Annotated[str | None, Option(metavar="4,6,8", help="Default: the config's.")] = None,
+    overrides: Overrides = None,
+    workers: WorkerCount = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare methods and class counts side by side on a config's data."""
+    from rsseg import terminal
+    from rsseg.pipeline.compare import compare
+
+    terminal.announce_compiling()
+    rows, files = compare(
+        _config(config, overrides, workers), _split(methods), _split(classes), terminal.TerminalProgress(), overwrite
+    )
+    terminal.print_comparison(rows, files)
+    if any(row["error"] for row in rows):
+        raise typer.Exit(SOME_SCENES_FAILED)
+
+
+@app.command()
+def assess(
+    class_map: Annotated[str, Argument(metavar="MAP", help="Any class raster.")],
+    output: Output,
+    reference: Annotated[
+        str | None, Option(metavar="PATH", help="A class raster, labelled vector or CSV of points.")
+    ] = None,
+    field: Annotated[str | None, Option(metavar="NAME", help="The reference's class column.")] = None,
+    areas: Annotated[str | None, Option(metavar="TABLE", help="Official areas, as CSV or xlsx.")] = None,
+    crs: Annotated[str | None, Option("--crs", metavar="CRS", help="The CRS of a CSV's coordinates.")] = None,
+    stratified: Annotated[
+        bool, Option("--stratified", help="The points are a sample stratified by map class.")
+    ] = False,
+    workers: WorkerCount = None,
+) -> None:
+    """Judge any class raster: areas, difference rates and accuracy."""
+    from rsseg import terminal
+    from rsseg.pipeline.assess_map import assess_class_raster
+
+    terminal.announce_compiling()
+    report = assess_class_raster(
+        class_map,
+        output,
+        reference=reference,
+        field=field,
+        areas=areas,
+        crs=crs,
+        stratified=stratified,
+        workers=workers,
+    )
+    terminal.print_assessment(report, report["notes"])
+    terminal.console.print(f"Wrote the tables and {output / 'report.html'}", style="bold")
+
+
+@app.command()
+def info(images: Images, overrides: Overrides = None) -> None:
+    """Show what rsseg sees in images: bands, grid and valid share."""
+    from rsseg.pipeline.looking import descriptions
+
+    failures = []
+    for description in descriptions(images, overrides or ()):
+        failures.append(isinstance(description, RssegError))
+        print(
+            f"Error: {description}" if failures[-1] else f"{description}\n",
+            file=sys.stderr if failures[-1] else sys.stdout,
+        )
+    if any(failures):
+        raise typer.Exit(NOTHING_MAPPED if all(failures) else SOME_SCENES_FAILED)
+
+
+@app.command()
+def init(images: Images) -> None:
+    """Print a commented config that fits these images."""
+    from rsseg.pipeline.looking import fitting_config
+
+    print(fitting_config(images), end="")
+
+
+def _config(source: Any, overrides: list[str] | None, workers: int | None) -> Any:
+    from rsseg.config.load import load_config
+
+    return load_config(source, [*(overrides or ()), *([f"compute.workers={workers}"] if workers else ())])
+
+
+def _run(source: Any, overrides: list[str] | None, workers: int | None, overwrite: bool) -> None:
+    config = _config(source, overrides, workers)
+    from rsseg import terminal
+    from rsseg.pipeline.run import run
+
+    terminal.announce_compiling()
+    result = run(config, terminal.TerminalProgress(), overwrite, source if isinstance(source, Path) else None)
+    terminal.print_summary(result)
+    if result.failures:
+        raise typer.Exit(SOME_SCENES_FAILED)
+
+
+def _split(listed: str | None) -> list[str]:
+    return [item.strip() for item in (listed or "").split(",") if item.strip()]
+
+
+def main() -> None:
+    # rsseg runs one task a core, so BLAS need not start its own threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]  # so that it may stand anywhere
+    try:
+        app(arguments, prog_name="rsseg")
+    except Exception as error:
+        if "--debug" in sys.argv:
+            raise
+        from rsseg.config.credentials import redact
+
+        unexpected = f"Unexpected fault: {error!r}. Run again with --debug for the traceback."
+        print(f"Error: {redact(str(error) if isinstance(error, RssegError) else unexpected)}", file=sys.stderr)
+        sys.exit(NOTHING_MAPPED)

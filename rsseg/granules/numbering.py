@@ -1,0 +1,68 @@
+"""A whole scene's superpixels as one raster of labels without gaps."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.granules.tiles import Tiling
+from rsseg.grid import Box
+from rsseg.jit import kernel
+from rsseg.workers import Workers
+
+
+def number_granules(tiling: Tiling, workers: Workers) -> NDArray[np.int32]:
+    """For threads only. Unlike in the store, a piece that nodata cuts off gets a label of its own."""
+    labels, tiles = np.empty(tiling.scene.grid.box.shape, np.int32), tiling.tiles()
+    is_used = np.zeros(1 + tiling.cells.bottom * tiling.cells.right, bool)
+    cut_off = np.sort(np.concatenate(list(workers.map(partial(_label_by_cell, tiling, labels, is_used), tiles))))
+    is_used[0] = False
+    if not is_used[1:].all():
+        numbers = np.cumsum(is_used, dtype=np.int32)
+        list(
+            workers.map(
+                lambda rows: _renumber(rows, numbers, np.empty_like(is_used), rows),
+                np.array_split(labels, 4 * workers.count),
+            )
+        )
+    if len(cut_off):
+        labels.flat[cut_off] = 1 + np.count_nonzero(is_used) + _pieces(labels, cut_off)
+    return labels
+
+
+def _label_by_cell(tiling: Tiling, labels: NDArray, is_used: NDArray, tile: Box) -> NDArray[np.intp]:
+    """Returns the flat places of the tile's cut-off pixels."""
+    found = tiling.labelled(tile)
+    box = tiling.pixels_of(tile)
+    rows, columns = np.ogrid[found.work.top - 1 : found.work.bottom + 1, found.work.left - 1 : found.work.right + 1]
+    numbers = (1 + rows * tiling.cells.right + columns).astype(np.int32).ravel()
+    numbers[0] = 0
+    work = found.work.scaled(tiling.step)
+    _renumber(found.labels[box.within(work)], numbers, is_used, labels[box.within(tiling.scene.grid.box)])
+    rows, columns = np.divmod(found.cut_off.astype(np.intp), work.shape[1]) + np.array([[work.top], [work.left]])
+    is_inside = (box.top <= rows) & (rows < box.bottom) & (box.left <= columns) & (columns < box.right)
+    return rows[is_inside] * labels.shape[1] + columns[is_inside]
+
+
+@kernel
+def _renumber(labels: NDArray, numbers: NDArray, is_used: NDArray, out: NDArray) -> None:
+    for row in range(labels.shape[0]):
+        for column in range(labels.shape[1]):
+            out[row, column] = number = numbers[np.uintp(labels[row, column])]
+            is_used[np.uintp(number)] = True
+
+
+def _pieces(labels: NDArray, places: NDArray) -> NDArray:
+    """For sorted flat `places`, the number from 0 of the connected piece of one label that each is in."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    width, own = labels.shape[1], labels.flat[places]
+    firsts, seconds = [], []
+    for gap in (1, width):
+        found = np.searchsorted(places, places + gap).clip(max=len(places) - 1)
+        joins = (places[found] == places + gap) & (own[found] == own) & ((gap == width) | ((places + 1) % width > 0))
+        firsts.append(np.flatnonzero(joins))
+        seconds.append(found[joins])
+    ends = np.concatenate(firsts), np.concatenate(seconds)
+    return connected_components(coo_array((np.ones(len(ends[0])), ends), (len(places),) * 2), directed=False)[1]

@@ -1,0 +1,103 @@
+"""Paints a scene's tiles from a model and the granule store."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.cluster.points import Points
+from rsseg.cluster.rules import midpoint
+from rsseg.granules.connect import SPAN
+from rsseg.granules.measure import cells_of
+from rsseg.granules.store import Store
+from rsseg.grid import Box
+from rsseg.model.features import FeatureSpace
+from rsseg.model.model import Model, SceneFit
+from rsseg.model.naming import Styling
+from rsseg.model.painted import PaintedTile
+from rsseg.model.smoothing import Smoothing
+from rsseg.scenes.regions import Regions
+
+_BLEND_PIXELS, _LEAST_BLEND_CELLS = 64, 12
+"""Neighbouring regions' memberships are blended this far to each side of their border."""
+
+
+@dataclass(frozen=True)
+class ScenePainter:
+    store: Store
+    space: FeatureSpace
+    smoothing: Smoothing
+    fit: SceneFit
+    regions: Regions | None
+    values: tuple[int, ...]
+    class_of_cluster: tuple[int, ...]
+
+    @classmethod
+    def of(cls, model: Model, fit: SceneFit, store: Store, regions: Regions | None, styling: Styling) -> Self:
+        values = tuple(entry.value for entry in styling.legend)
+        return cls(
+            store, model.space, model.smoothing, fit, regions if fit.regions else None, values, styling.class_of_cluster
+        )
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [self.store.tiling.pixels_of(tile) for tile in self.store.tiling.tiles()]
+
+    def __call__(self, box: Box) -> PaintedTile:
+        tiling, step = self.store.tiling, self.store.tiling.step
+        tile = Box(box.top // step, box.left // step, -(-box.bottom // step), -(-box.right // step))
+        window = tile.grown(SPAN + self.space.reach + self.smoothing.reach).clipped(tiling.cells)
+        stored, (granules,) = self.store.tile(tile), self.store.windows([window])
+        units = np.ascontiguousarray(cells_of(stored.owners, step, tile, window)[: box.shape[0], : box.shape[1]])
+
+        features = self.space.features(self.fit.calibration.apply(granules))
+        bounds = self._bounds(features.points, window)
+        memberships, pinned = midpoint(bounds), None
+        if self.fit.surroundings:
+            pinned = self.fit.surroundings.apply(memberships, features.values, window[:2], window.shape)
+        memberships = self.smoothing(memberships, features, pinned)
+
+        rows, columns = np.ogrid[window.top : window.bottom, window.left : window.right]
+        ids = (rows * tiling.cells.right + 1).astype(np.uint32) + columns.astype(np.uint32)
+        return self._tile(units, memberships, bounds, ids.ravel())
+
+    def _bounds(self, points: Points, window: Box) -> NDArray:
+        if self.regions is None:
+            return self.fit.rules[0].bounds(points)
+        tiling = self.store.tiling
+        radius = max(_BLEND_PIXELS // tiling.step, _LEAST_BLEND_CELLS)
+        numbers = self.regions.read(tiling.scene.grid, window.grown(radius), tiling.step)
+        blended = None
+        for number in np.flatnonzero(np.bincount(numbers.ravel())):
+            shares = _box_mean(numbers == number, radius).ravel()
+            near = np.flatnonzero(shares)
+            bounds = self.fit.rules[number].bounds(points if len(near) == points.count else points.take(near))
+            blended = np.zeros((*bounds.shape[:2], points.count), np.float32) if blended is None else blended
+            blended[..., near] += bounds * shares[near]
+        assert blended is not None
+        return blended
+
+    def _tile(self, units: NDArray, memberships: NDArray, bounds: NDArray, ids: NDArray) -> PaintedTile:
+        """A merged class takes its strongest cluster's membership, so that it is exactly those clusters' pixels."""
+        count = memberships.shape[1]
+        merged, widths = np.zeros((len(self.values), 1 + count), np.float32), np.zeros(1 + count, np.float32)
+        values, strongest = np.zeros(1 + count, np.uint8), np.full(count, -1, np.float32)
+        for cluster, place in enumerate(self.class_of_cluster):
+            np.maximum(merged[place, 1:], memberships[cluster], out=merged[place, 1:])
+            is_stronger = memberships[cluster] > strongest
+            np.maximum(strongest, memberships[cluster], out=strongest)
+            values[1:] += is_stronger * (np.uint8(self.values[place]) - values[1:])
+            widths[1:] += is_stronger * (bounds[-1, cluster] - bounds[0, cluster] - widths[1:])
+        merged[:, 1:] /= merged[:, 1:].sum(0)
+        return PaintedTile(units, values, merged, widths.clip(0), np.insert(ids, 0, 0))
+
+
+def _box_mean(inside: NDArray[np.bool_], radius: int) -> NDArray[np.float32]:
+    """The share of True in the square around each cell that has `radius` cells on every side."""
+    side = 2 * radius + 1
+    sums = np.pad(inside.cumsum(0, dtype=np.int32).cumsum(1, dtype=np.int32), ((1, 0), (1, 0)))
+    counts = sums[side:, side:] - sums[side:, :-side] - sums[:-side, side:] + sums[:-side, :-side]
+    return counts.astype(np.float32) / side**2

@@ -1,0 +1,61 @@
+"""What is kept of a scene after its survey, and after its granulation."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.granules.sample import GranuleSample, draw_sample
+from rsseg.granules.scaling import Scaling, without_tails
+from rsseg.granules.store import Occupancy, Store
+from rsseg.keys import key_of
+from rsseg.limits import MAX_CLASSES
+from rsseg.scenes.scene import Scene
+from rsseg.scenes.survey import survey
+from rsseg.workers import Workers
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    scene: Scene
+    scaling: Scaling
+    limits: NDArray[np.float64]
+    """(2, band): the lowest and highest stored values, but for the tails."""
+    valid_pixels: int
+    cloud_share: float | None
+    distinct: int
+    """The number of different spectra, where that could be fewer than the classes."""
+    identity: str
+    """The same for a copy of the file, wherever it lies."""
+
+    @classmethod
+    def of(cls, scene: Scene) -> Self:
+        found, grid = survey(scene), scene.grid
+        trimmed = without_tails(found.values)
+        distinct = len(np.unique(np.random.default_rng(0).random(len(scene.bands)) @ found.values))
+        scales = [(band.scale, band.offset) for band in scene.bands]
+        return cls(
+            scene,
+            Scaling.of(trimmed),
+            np.array([trimmed.min(1), trimmed.max(1)]),
+            round(found.valid_share * grid.height * grid.width),
+            found.cloud_share,
+            min(distinct, MAX_CLASSES),
+            key_of(hashlib.sha256(found.values.data).hexdigest(), grid.box, grid.transform[:6], scales),
+        )
+
+
+@dataclass(frozen=True)
+class Granulated:
+    surveyed: Surveyed
+    store: Store
+    occupancy: list[Occupancy]
+
+    @property
+    def scene(self) -> Scene:
+        return self.surveyed.scene
+
+    def sample(self, budget: int, workers: Workers) -> GranuleSample:
+        return draw_sample(self.store, self.occupancy, budget, workers)

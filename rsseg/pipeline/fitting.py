@@ -1,0 +1,122 @@
+"""Gets a batch its model: a saved one, or one fitted to its founding scenes."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from rsseg.cluster.settings import Settings
+from rsseg.config.schema import Config
+from rsseg.errors import ConfigError, InputError
+from rsseg.keys import key_of
+from rsseg.model.founders import MAX_FOUNDERS, choose_founders
+from rsseg.model.model import FIT_SECTIONS, Model
+from rsseg.model.naming import sample_values
+from rsseg.model.saved import load_model
+from rsseg.model.training import train
+from rsseg.pipeline.batch import Batch
+from rsseg.scenes.labels import Labels, open_labels
+from rsseg.scenes.regions import Regions, open_regions
+from rsseg.version import __version__
+
+_CLASSES_IF_UNKNOWN = 6
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a config names besides its scenes, opened and checked before any heavy work."""
+
+    config: Config
+    settings: Settings | None
+    model: Model | None
+    samples: Labels | None
+    regions: Regions | None
+
+    @classmethod
+    def of(cls, config: Config) -> "Plan":
+        model = load_model(Path(config.model)) if config.model else None
+        if model:
+            _require_agreement(config, model)
+        samples = open_labels(config.samples.path, config.samples.field, config.samples.crs) if config.samples else None
+        return cls(
+            config, None if model else Settings.of(config.clustering), model, samples, open_regions(config.sites)
+        )
+
+    def prepare(self, batch: Batch, cache: Path) -> None:
+        """Check the plan against the surveyed scenes, and choose their granules."""
+        grids = [one.scene.grid for one in batch.scenes.values()]
+        if self.regions:
+            self.regions.require_overlap(grids)
+        classes = self.config.clustering.classes
+        if self.samples and not self.model:
+            self.samples.require_overlap([batch.scenes[name].scene.grid for name in self._labelled(batch)])
+            classes = len(sample_values(self.samples))
+        distinct = sum(one.distinct for one in batch.scenes.values())
+        if not self.model and isinstance(classes, int) and distinct < classes:
+            raise InputError(
+                f"{next(iter(batch.scenes.values())).scene.source} has too few pixels or distinct values for {classes} "
+                f"classes: only {distinct} differ. Ask for fewer classes, or check that it is imagery and not a class map."
+            )
+        per_pixel = self.settings is not None and self.settings.method.points == "pixels"
+        batch.plan_granules(cache, self.model, classes if isinstance(classes, int) else _CLASSES_IF_UNKNOWN, per_pixel)
+        batch.require_disk(
+            cache, len(batch.scenes) if self.config.compute.keep_cache else MAX_FOUNDERS + batch.workers.count + 1
+        )
+
+    def model_key(self, batch: Batch) -> str:
+        if self.model:
+            return self.model.key
+        sections = self.config.model_dump(include=set(FIT_SECTIONS))
+        scenes = [(one.scene.fingerprint, one.scene.band_names) for one in batch.scenes.values()]
+        samples = self.samples and (
+            self.samples.fingerprint,
+            self._labelled(batch) if self.config.samples and self.config.samples.scene else None,
+        )
+        return key_of(
+            __version__, scenes, sections, samples, self.regions and self.regions.fingerprint, self.config.sites.groups
+        )
+
+    def fit(self, batch: Batch, key: str) -> tuple[Model, float]:
+        """The model, and the seconds that it took once the granules were there."""
+        assert self.settings
+        labelled = [
+            name
+            for name in self._labelled(batch)
+            if self.samples and self.samples.touches(g := batch.scenes[name].scene.grid, g.box)
+        ]
+        founders = {}
+        while not founders:
+            founders = batch.each("Granulating", choose_founders(batch.scenes, labelled), batch.granulate)
+        with batch.progress.stage("Clustering"):
+            started = time.perf_counter()
+            model = train(
+                key,
+                list(founders.values()),
+                self.config,
+                self.settings,
+                self.regions,
+                self.samples,
+                labelled,
+                batch.workers,
+            )
+        return model, time.perf_counter() - started
+
+    def _labelled(self, batch: Batch) -> list[str]:
+        named = self.config.samples and self.config.samples.scene
+        if named and named not in batch.scenes:
+            cause = batch.failures.get(named, f"The scenes are {', '.join(list(batch.scenes)[:10])}.")
+            raise ConfigError(f"samples.scene: there is no usable scene named {named}. {cause}")
+        return [named] if named else list(batch.scenes)
+
+
+def _require_agreement(config: Config, model: Model) -> None:
+    """A saved model is not fitted again, so a setting that contradicts it could only be ignored."""
+    remedy = "Remove that setting, or remove `model` to fit anew."
+    for section in FIT_SECTIONS:
+        for name, value in getattr(config, section).model_dump(mode="json", exclude_unset=True).items():
+            saved = model.settings[section].get(name)
+            if value is not None and saved != getattr(config, section).model_dump(mode="json")[name]:
+                raise ConfigError(
+                    f"{section}.{name} is {value}, but {config.model} was fitted with {saved or 'the default'}. {remedy}"
+                )
+    if config.samples and not model.legend[0].named:
+        raise ConfigError(f"`samples` cannot guide {config.model}, which was fitted without them. {remedy}")
