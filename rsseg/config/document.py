@@ -23,6 +23,8 @@ _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timesta
 _SPECIAL = {"": None, "~": None, "null": None, "Null": None, "NULL": None, ".nan": float("nan"), ".NaN": float("nan")}
 _SYNTAX_HINTS = {
     r"^\s*\t|:\t": "indent with spaces, not tabs",
+    "\xa0": "it holds a no-break space, as text from a web page does; retype the line",
+    "^```": "remove the ``` lines around the settings",
     r"(^|[\s\[,])\*[^\s]*[./]": 'put a pattern that starts with * in quotes, as in "*.tif"',
     r'"[^"]*\\': "inside double quotes \\ starts an escape, so use 'single' ones",
     r":\s+#\w": 'a bare # starts a comment, so put the value in quotes, as in "#1f78b4"',

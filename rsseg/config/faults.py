@@ -58,7 +58,7 @@ def _key_path(finding: ErrorDetails, content: Any) -> KeyPath:
         if in_list or (isinstance(content, Mapping) and step in content):
             content = content[step]
             path.append(step)
-    if finding["type"] == "missing" and isinstance(finding["loc"][-1], str):
+    if finding["type"] == "missing" and isinstance(finding["loc"][-1], str) and content is not None:
         path.append(finding["loc"][-1])
     return tuple(path)
 
@@ -101,8 +101,9 @@ def _shown(value: Any) -> str:
 
 
 def _wanted(finding: ErrorDetails) -> str:
-    message = finding["msg"].removeprefix("Value error, ").partition(", unable to")[0]
+    message = finding["msg"].removeprefix("Value error, ").partition(", unable to")[0].partition(", got a")[0]
     message = re.sub(r"^\w+ should (be|have) (a valid )?", "expected ", message).replace(" after validation", "")
+    message = re.sub(r"expected (?=greater|less)", "expected a value ", message)
     plain = {"integer": "a whole number", "number": "a number", "string": "text", "boolean": "true or false"}
     plain |= {"tuple": "a list in [brackets]", "list": "a list in [brackets]", "dictionary": "`key: value` pairs"}
     return re.sub(r"(?<=^expected )\w+", lambda word: plain.get(word[0], word[0]), message)

@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
@@ -13,9 +13,11 @@ from rsseg import limits
 from rsseg.config.credentials import redact
 from rsseg.config.document import Document, KeyPath, bare_value
 from rsseg.config.faults import explain
-from rsseg.config.schema import Config
+from rsseg.config.schema import Config, Section
 from rsseg.config.values import CommandLineText, is_remote
 from rsseg.errors import ConfigError
+
+SectionType = TypeVar("SectionType", bound=Section)
 
 MAX_FAULTS_SHOWN = 8
 
@@ -56,6 +58,14 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config, ove
         if len(faults) > MAX_FAULTS_SHOWN:
             faults[MAX_FAULTS_SHOWN:] = [f"... and {len(faults) - MAX_FAULTS_SHOWN} more."]
         raise ConfigError(redact("\n".join(faults))) from None
+
+
+def load_section(section: type[SectionType], settings: Mapping[str, Any]) -> SectionType:
+    """Validate a function's keyword arguments as one section of a config."""
+    try:
+        return section.model_validate(settings)
+    except ValidationError as error:
+        raise ConfigError(redact("\n".join(explain(error, settings).values()))) from None
 
 
 def dump_config(config: Config) -> str:

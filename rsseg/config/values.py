@@ -52,6 +52,8 @@ def _printable(text: str) -> str:
 
 def _absolute(value: Any, as_name: Callable[[Any], str], info: ValidationInfo) -> str:
     location = as_name(value)
+    if location.startswith(("\u201c", "\u2018")):
+        raise ValueError("it starts with a typographic quote; use straight ones")
     if location.startswith("file://"):
         from urllib.request import url2pathname
 

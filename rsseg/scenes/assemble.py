@@ -12,6 +12,7 @@ import numpy as np
 from rsseg.config.schema import Config
 from rsseg.errors import InputError
 from rsseg.grid import Box, Grid
+from rsseg.scenes import sensors
 from rsseg.scenes.bands import choose
 from rsseg.scenes.datasets import shown
 from rsseg.scenes.extents import extent, overlap
@@ -43,7 +44,7 @@ def assemble(source: Source, product: Product, config: Config, open_raster: Call
         source=source.source,
         grid=grid,
         fingerprint="",
-        notes=product.notes + _grid_notes(grid),
+        notes=product.notes + _choice_notes(product, layers, config) + _grid_notes(grid),
         layers=layers,
         spares=() if config.bands else tuple(file for file in product.bands if file.is_spare),
         quality=quality,
@@ -65,14 +66,32 @@ def area_of(grid: Grid, config: Config, source: Source) -> tuple[Box, Outline | 
 def _chosen_files(product: Product, config: Config, source: Source) -> list[BandFile]:
     if config.bands is None:
         return [file for file in product.bands if not file.is_spare]
-    by_number = {file.number: file for file in product.bands}
-    if not product.bands[0].alpha:
-        return [product.bands[i] for i in choose([file.band for file in product.bands], config.bands, source.source)]
-    # Numbers are the file's own, and so count its alpha band.
-    if product.bands[0].alpha in config.bands:
-        raise InputError(f"{source.source}: band {product.bands[0].alpha} is an alpha mask. Drop it from `bands`.")
-    names = [by_number[c].band.name if isinstance(c, int) and c in by_number else c for c in config.bands]
-    return [product.bands[i] for i in choose([file.band for file in product.bands], names, source.source)]
+    choices, alpha = config.bands, product.bands[0].alpha
+    if alpha in choices:
+        raise InputError(f"{source.source}: band {alpha} is an alpha mask. Drop it from `bands`.")
+    offered = list(product.bands)
+    if alpha:  # numbers are the file's own, and so count its alpha band
+        by_number: dict[int | str, str] = {file.number: file.band.name for file in offered}
+        choices = [by_number.get(choice, choice) for choice in choices]
+    elif _has_several_files(product):  # numbers are those that `rsseg info` shows
+        offered.sort(key=lambda file: file.is_spare)
+    return [offered[index] for index in choose([file.band for file in offered], choices, source.source)]
+
+
+def _has_several_files(product: Product) -> bool:
+    return len({file.location for file in product.bands}) > 1
+
+
+def _choice_notes(product: Product, layers: Sequence[Layer], config: Config) -> tuple[str, ...]:
+    """A number in `bands` is easily taken for the sensor's own band number."""
+    numbered = [
+        f"{choice} is {layer.band.name} ({layer.band.aliases[0]})"
+        for choice, layer in zip(config.bands or (), layers, strict=False)
+        if isinstance(choice, int) and layer.band.aliases and sensors.band_code(layer.band.aliases[0])
+    ]
+    if not numbered or not _has_several_files(product):
+        return ()
+    return (f"Numbers in `bands` count as `rsseg info` lists them: {', '.join(numbered)}.",)
 
 
 def _finest_grid(layers: Sequence[Layer], quality: Layer | None) -> Grid:

@@ -38,8 +38,8 @@ class _Shelf:
         self.chunks[key] = chunk
         self.size += chunk.size
 
-    def trim(self, size: int, keep: int = 0) -> None:
-        while self.size > size and len(self.chunks) > keep:
+    def trim(self, size: int) -> None:
+        while self.size > size and self.chunks:
             self.size -= self.chunks.popitem(last=False)[1].size
 
 
@@ -59,10 +59,13 @@ class ChunkCache:
 
     def claim(self, key: Hashable, size: int, spent: bool) -> Chunk:
         with self._lock:
-            chunk = self._wanted.take(key) or self._spent.take(key) or Chunk(size)
+            chunk = self._wanted.take(key) or self._spent.take(key)
+            if chunk is None:
+                # Only now, since a slower thread may yet ask for what a faster one has called spent.
+                self._wanted.trim(MAX_BYTES - size)
+                self._spent.trim(min(MAX_SPENT_BYTES, MAX_BYTES - size - self._wanted.size))
+                chunk = Chunk(size)
             (self._spent if spent else self._wanted).put(key, chunk)
-            self._wanted.trim(MAX_BYTES, keep=1)
-            self._spent.trim(min(MAX_SPENT_BYTES, MAX_BYTES - self._wanted.size))
             return chunk
 
 

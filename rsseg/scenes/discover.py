@@ -28,6 +28,8 @@ __all__ = ["Source", "find_sources", "open_scene"]
 def find_sources(config: Config) -> list[Source]:
     """One source a scene, in the config's order. No raster is opened and no URL fetched."""
     expander = Expander(config)
+    if config.aoi and config.aoi.path and not is_remote(config.aoi.path):
+        require(Path(config.aoi.path))
     # A shell expands `*_B?.TIF` into one input a file, so unnamed inputs with equal settings are looked at together.
     groups: dict[object, tuple[Input, list[str]]] = {}
     order: dict[str, int] = {}

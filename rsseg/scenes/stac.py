@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from pystac import Asset, Item
 
 _PREVIEW_ROLES = {"thumbnail", "overview", "visual"}
-_LANDSAT_LEVEL2 = (2.75e-5, -0.2)
+_LANDSAT_REFLECTANCE = (2.75e-5, -0.2)
+_LANDSAT_KELVIN = (0.00341802, 149.0)
 
 
 def read_item(location: str) -> Product:
@@ -55,13 +57,16 @@ def _product(item: Item, location: str) -> Product:
     quality = None
     for key in by_preference:
         href = _resolve(rasters[key].href, location)
-        if key.lower() in sensors.QUALITY:
-            quality = BandFile(Band(key.lower()), href)
-        elif not sensors.AUXILIARY.fullmatch(key):
-            for file in _bands_of(key, rasters[key], href, sensor):
+        kind = key.lower().removesuffix(".tif")
+        if kind in sensors.QUALITY:
+            quality = BandFile(Band(kind), href)
+        elif not sensors.AUXILIARY.fullmatch(kind):
+            for file in _bands_of(item, key, href, sensor):
                 files.setdefault(file.band.name, _with_known_calibration(file, item, sensor))
     if not files and len(data := [key for key in rasters if key.lower() not in sensors.QUALITY]) == 1:
         return Product((), quality, sole_raster=_resolve(rasters[data[0]].href, location))
+    if sensor:  # its items also list bands of atmosphere, emissivity and the like
+        files = {name: file if common_name(name) else replace(file, is_spare=True) for name, file in files.items()}
     order = list((sensor or {}).values())
     bands = sorted(files.values(), key=lambda file: order.index(file.band.name) if file.band.name in order else 99)
     if all(file.is_spare for file in bands):
@@ -93,16 +98,20 @@ def _resolve(href: str, item_location: str) -> str:
     return href if is_remote(href) else str(Path(item_location).parent / href)
 
 
-def _bands_of(key: str, asset: Asset, href: str, sensor: sensors.Sensor | None) -> Iterator[BandFile]:
+def _bands_of(item: Item, key: str, href: str, sensor: sensors.Sensor | None) -> Iterator[BandFile]:
     """STAC 1.0 describes bands in `eo:bands` and `raster:bands`; 1.1 in `bands`, or on the asset itself."""
-    fields = asset.extra_fields
+    fields = item.assets[key].extra_fields
     lists = [fields.get(name) or [] for name in ("eo:bands", "raster:bands", "bands")]
+    # Before 1.0, an asset held indices into the item's list.
+    lists[0] = [item.properties["eo:bands"][entry] if isinstance(entry, int) else entry for entry in lists[0]]
     count = max(1, *map(len, lists))
     for index in range(count):
         entries = [fields, *(entries[index] for entries in lists if index < len(entries))]
         facts: dict[str, Any] = {name.rpartition(":")[2]: value for entry in entries for name, value in entry.items()}
         labels = [
-            label for label in (facts.get("name"), key if count == 1 else None, facts.get("common_name")) if label
+            label
+            for label in (facts.get("name"), key.removesuffix(".TIF") if count == 1 else None, facts.get("common_name"))
+            if label
         ]
         label = next((label for label in labels if common_name(label, sensor)), facts.get("name"))
         if label is None:
@@ -129,8 +138,8 @@ def _with_known_calibration(file: BandFile, item: Item, sensor: sensors.Sensor |
         return file
     elif sensor is sensors.MSI and "s2:processing_baseline" in properties:
         scale, offset = 1e-4, -0.1 if float(properties["s2:processing_baseline"]) >= 4 else 0.0
-    elif str(properties.get("landsat:correction")).startswith("L2") and not file.band.name.startswith("thermal"):
-        scale, offset = _LANDSAT_LEVEL2
+    elif re.match(r"L[COTE]0\d_L2S[PR]_", item.id):
+        scale, offset = _LANDSAT_KELVIN if file.band.name == "thermal" else _LANDSAT_REFLECTANCE
     else:
         return file
     fill = sentinel2.FILL if sensor is sensors.MSI else (0,)

@@ -29,6 +29,22 @@ class Survey:
 
 
 def survey(scene: Scene) -> Survey:
+    """As `sample_pixels`, but a scene with nothing to tell apart is refused."""
+    found = sample_pixels(scene)
+    if not found.values.size:
+        raise InputError(_why_empty(scene, found))
+    if not np.ptp(found.values, axis=1).any():
+        count = found.values.shape[1]
+        which = "every valid pixel" if count < MAX_SAMPLE else f"each of {count:,} pixels sampled across it"
+        held = ", ".join(f"{value:g}" for value in found.values[:6, 0])
+        raise InputError(
+            f"{scene.source} is constant: {which} holds the same value ({held}), so there are no classes to tell "
+            "apart. Check the file and `bands`."
+        )
+    return found
+
+
+def sample_pixels(scene: Scene) -> Survey:
     """Look in ever more places until enough of them hold data, or none is left."""
     sample = _Sample(scene)
     seen = valid = cloudy = cells_with_data = 0
@@ -44,18 +60,8 @@ def survey(scene: Scene) -> Survey:
                 sample.add(cell, pixels.values, pixels.valid)
         if valid >= ENOUGH_PIXELS and cells_with_data >= ENOUGH_CELLS and np.ptp(sample.values(), axis=1).any():
             break
-    if not valid:
-        raise InputError(_why_empty(scene, cloudy))
-    values = sample.values()
-    if not np.ptp(values, axis=1).any():
-        which = "every valid pixel" if valid <= MAX_SAMPLE else f"each of {MAX_SAMPLE:,} pixels sampled across it"
-        held = ", ".join(f"{value:g}" for value in values[:6, 0])
-        raise InputError(
-            f"{scene.source} is constant: {which} holds the same value ({held}), so there are no classes to tell "
-            "apart. Check the file and `bands`."
-        )
     is_exact = seen == scene.grid.height * scene.grid.width
-    return Survey(values, valid / seen, cloudy / (cloudy + valid) if has_quality else None, is_exact)
+    return Survey(sample.values(), valid / seen, cloudy / max(cloudy + valid, 1) if has_quality else None, is_exact)
 
 
 class _Sample:
@@ -86,10 +92,10 @@ class _Sample:
         self._lots, self._values = [lots[kept]], [values.take(kept, axis=1)]
 
 
-def _why_empty(scene: Scene, cloudy: int) -> str:
-    if cloudy:
+def _why_empty(scene: Scene, found: Survey) -> str:
+    if found.cloud_share:
         return (
-            f"{scene.source} has no valid pixel: cloud or shadow covers all {cloudy:,} that hold data. "
+            f"{scene.source} has no valid pixel: cloud or shadow covers all that hold data. "
             "Use another date, or set `cloud_mask: false` on this input."
         )
     notes = "".join(f" {note}" for note in scene.notes if "fill" in note)

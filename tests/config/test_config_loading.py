@@ -5,7 +5,8 @@ import pytest
 
 from rsseg import limits
 from rsseg.config.credentials import redact
-from rsseg.config.load import dump_config, load_config
+from rsseg.config.load import dump_config, load_config, load_section
+from rsseg.config.schema import Granules
 from rsseg.config.template import starter_config
 from rsseg.errors import ConfigError
 
@@ -68,11 +69,14 @@ def test_numbers_switches_and_colours_are_read_as_meant(load):
         ("\tseed: 1", "line 5: .*not tabs"),
         ("  seed:1\nnodata: 0", "line 5: .*space after the colon"),
         ("min_area_ha: 0,5", "line 5: `min_area_ha` .*decimals with a point"),
-        ("  fuzzifier: 1", "line 5: `clustering.fuzzifier` is 1: expected greater than 1"),
+        ("  fuzzifier: 1", "line 5: `clustering.fuzzifier` is 1: expected a value greater than 1"),
         ("  fuzzifier: [1.5, 0.5]", "line 5: `clustering.fuzzifier.1` is 0.5"),
         ("  seed: true", "line 5: `clustering.seed` .*whole number"),
         ("sites: {by: regions}", "line 5: `sites`: `by: regions` needs"),
         ("samples: {field: class}", "line 5: `samples.path` is missing"),
+        ("samples:\n  path:", "line 6: `samples.path` is missing"),
+        ("nodata:\xa00\nmodel: m", "line 5: .*no-break space"),
+        ("model: \u201cm.rsseg\u201d", "line 5: `model` .*straight"),
         ("granules: 36", "line 5: `granules` should hold .*size"),
         ("aoi: [1, 2, 3]", "line 5: `aoi` has too few values"),
         ("model: !!python/name:os.getcwd", "line 5: the tag"),
@@ -137,6 +141,12 @@ def test_overrides_are_yaml_and_leave_their_source_alone(load):
 def test_bad_overrides(load, override, message):
     with pytest.raises(ConfigError, match=message):
         load(BASE, override)
+
+
+def test_a_section_by_itself():
+    assert load_section(Granules, {"size": 9}).size == 9
+    with pytest.raises(ConfigError, match="`size` is 0"):
+        load_section(Granules, {"size": 0})
 
 
 def test_the_dump_loads_back(load):

@@ -69,6 +69,7 @@ def test_across_the_antimeridian(tmp_path, profile, pixels):
     ("aoi", "message"),
     [
         ([600_000, 2_299_000, 601_000, 2_300_000], r"600000.*does not meet.*a\.tif.*500000"),
+        ("absent.gpkg", r"absent\.gpkg does not exist"),
         ([10, 50, 11, 51], "does not meet"),
         ([501_000, 2_299_000, 500_000, 2_300_000], "west, south, east, north"),
         ([500_001, 2_299_001, 500_002, 2_299_002], "no pixel's centre"),

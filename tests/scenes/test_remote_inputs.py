@@ -152,6 +152,16 @@ def test_stac_offset_follows_the_baseline(tmp_path, properties, offset):
     assert (band.name, band.scale, band.offset) == ("red", 1e-4, offset)
 
 
+def test_early_stac_item_of_landsat(tmp_path):
+    write_landsat(tmp_path)
+    assets = {"SR_B5.TIF": {"eo:bands": [0]}, "QA_PIXEL.TIF": {}}
+    assets = {key: {"href": f"{LANDSAT_8}_{key}", **asset} for key, asset in assets.items()}
+    item = write_item(tmp_path / "item.json", assets, **{"eo:bands": [{"name": "SR_B5", "common_name": "nir08"}]})
+    item.write_text(item.read_text().replace('"item"', f'"{LANDSAT_8}"'))
+    scene = scene_of(item)
+    assert (scene.band_names, scene.bands[0].offset, survey(scene).cloud_share) == (("nir",), -0.2, 0)
+
+
 def test_stac_item_with_one_undescribed_image(tmp_path):
     write_raster(tmp_path / "b.tif", noise(2, 8, 8), ["red", "nir"])
     assert scene_of(write_item(tmp_path / "item.json", {"image": {"href": "b.tif"}})).band_names == ("red", "nir")

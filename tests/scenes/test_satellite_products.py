@@ -51,6 +51,12 @@ def test_level_1_is_corrected_for_the_sun(tmp_path):
     assert (band.scale, band.offset) == pytest.approx((4e-5, -0.2))
 
 
+def test_numbers_count_a_products_default_bands_and_say_so(tmp_path):
+    scene = scene_of(write_landsat(tmp_path), bands=[3, 4])
+    assert scene.band_names == ("red", "nir")
+    assert "3 is red (B4)" in scene.notes[0]
+
+
 def test_landsat_5_and_8_in_one_batch(tmp_path):
     for product in (LANDSAT_5, LANDSAT_8):
         write_landsat(tmp_path / product, product)
