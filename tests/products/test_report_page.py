@@ -27,6 +27,7 @@ from rsseg.products.styles import rgb
 from rsseg.scenes.array import ArrayScene
 
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
+VISIBLE_HEADINGS = "[...document.querySelectorAll('h1')].filter(h => h.checkVisibility()).map(h => h.innerText)"
 TRUTH = patches((80, 100), 4, smoothness=4)
 FIT = {
     "method": "adaptive",
@@ -151,14 +152,14 @@ def test_a_batch_of_200_leads_to_each_scene_and_stays_small(tmp_path, entry, vis
     page = visit(tmp_path / "report.html")
     assert f"torn\n{MARKUP} is truncated" in page.inner_text("#failed")
     assert "25.0% changed" in page.inner_text("#changes")
-    assert page.locator("h1:visible").all_inner_texts() == ["199 scenes"]
+    assert page.evaluate(VISIBLE_HEADINGS) == ["199 scenes"]
     for link, heading in [
-        ("text='scene 150'", "scene 150"),
-        ("text=Next", "scene 151"),
-        ("text=All scenes", "199 scenes"),
+        (".gallery a:nth-child(151)", "scene 150"),
+        (":target nav a:last-child", "scene 151"),
+        (":target nav a:first-child", "199 scenes"),
     ]:
-        page.locator(f"{link} >> visible=true").click()
-        assert page.locator("h1:visible").all_inner_texts() == [heading]
+        page.evaluate("link => document.querySelector(link).click()", link)
+        assert page.evaluate(VISIBLE_HEADINGS) == [heading]
 
 
 def test_255_classes_and_200_bands_stay_readable(tmp_path, visit):

@@ -128,7 +128,7 @@ def _change_view(changes: Sequence[Json]) -> list[dict[str, Any]]:
     pairs: dict[tuple[str, str], list[Json]] = {}
     for row in changes:
         pairs.setdefault((row["from_scene"], row["to_scene"]), []).append(row)
-    limit = min(max(MAX_CHANGES // max(len(pairs), 1), 3), 20)
+    limit = min(max(MAX_CHANGES // max(len(pairs), 1), 3), 12)
     views = []
     for (before, after), rows in pairs.items():
         size = "pixels" if rows[0]["area_ha"] is None else "area_ha"
