@@ -1,9 +1,10 @@
 """The default method. Interval type-2 multi-kernel c-means proposes partitions; a mixture with a covariance for each
-class refines them, and the most likely and most coherent one wins. Sites then adapt it, anchored to each other.
+class refines them, and the likeliest wins. Sites then adapt it, anchored to each other.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +21,10 @@ from rsseg.cluster.rules import Blend
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import spread_seeds
 
-TRIALS, TRIAL_POINTS = 8, 2500
-CMEANS_STEPS, TRIAL_STEPS, FINAL_STEPS = 10, 15, 40
-BLUR_STEPS = 4
-COHERENCE = 1.0
-WEIGHTING = 0.0
-_RUN = 144
-"""Trials take points in runs this long, which keeps neighbours together."""
-_TOLERANCE = 5
+_TRIALS, _TRIAL_POINTS = 12, 4000
+_CMEANS_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 10, 15, 60
+_LOOSER = 5
+"""The mixture creeps on long after its map has settled, so it stops at this many times the tolerance."""
 
 
 class _Trial(NamedTuple):
@@ -42,18 +39,17 @@ def fit_adaptive(
     if len(groups) > 1:
         return _fit_band_sites(sites[0], groups, clusters, settings, rng)
     (views,) = groups
-    sites = [s.with_weights(s.weights**WEIGHTING * s.total_weight / (s.weights**WEIGHTING).sum()) for s in sites]
-    everything = Points.pooled(sites).normalised()
-    size = len(views.spectrum) + len(views.texture)
+    everything, size = Points.pooled(sites).normalised(), len(views.spectrum) + len(views.texture)
     points = everything.rows(0, size)
-    floor = covariance_floor(points)
+    floor = covariance_floor(points, len(views.texture))
 
-    few = everything.take(_runs(everything.count, max(TRIAL_POINTS, 100 * clusters))).normalised()
+    few = everything.sample(max(_TRIAL_POINTS, 100 * clusters), np.random.default_rng(0)).normalised()
     space = Space([few], views, settings, rng)
-    best = max(_trials(few.rows(0, size), space, clusters, floor, rng), key=lambda trial: trial.merit)
-    tolerance = _TOLERANCE * settings.tolerance
+    trial = partial(_trial, few.rows(0, size), space, clusters, floor)
+    best = max(map(trial, rng.spawn(_TRIALS)), key=lambda one: one.merit)
+    tolerance = _LOOSER * settings.tolerance
     shared, movements = refine(
-        points, posterior(best.classes, points)[0], floor, min(FINAL_STEPS, settings.max_steps), tolerance
+        points, posterior(best.classes, points)[0], floor, min(_FINAL_STEPS, settings.max_steps), tolerance
     )
 
     def rule(classes: Gaussians) -> Mixture:
@@ -69,36 +65,12 @@ def fit_adaptive(
     return Outcome(rule(shared), list(map(rule, by_site)), record | {"strengths": strengths})
 
 
-def _runs(count: int, limit: int) -> NDArray[np.intp]:
-    if count <= limit:
-        return np.arange(count)
-    return (np.linspace(0, count - _RUN, limit // _RUN).astype(int)[:, None] + np.arange(_RUN)).ravel()
-
-
-def _trials(points: Points, space: Space, clusters: int, floor: NDArray, rng: np.random.Generator) -> list[_Trial]:
-    """Every other start sees features blurred over neighbours, which finds classes that are mixtures in themselves."""
-    sharp = blurred = space.sites[0]
-    for _ in range(BLUR_STEPS):
-        blurred = blurred.with_values((blurred.values + blurred.links.mean(blurred.values)) / 2)
-    options, trials = replace(space.options, max_steps=CMEANS_STEPS), []
-    for number in range(TRIALS):
-        seen = blurred if number % 2 else sharp
-        start = settle(seen, replace(space.kind, centres=spread_seeds(seen, clusters, rng)), options)[0].prototypes
-        classes = refine(points, Points.of(start.memberships(seen)).padded_values, floor, TRIAL_STEPS)[0]
-        trials.append(_Trial(merit(classes, points), classes, start))
-    return trials
-
-
-def merit(classes: Gaussians, points: Points) -> float:
-    """The mean log density under each point's best class, plus what a point's class tells of its neighbours'."""
-    memberships, scores = posterior(classes, points)
-    fit = float(scores.max(0) @ points.padded_weights)
-    if not len(points.links.firsts):
-        return fit
-    memberships = memberships[:, : points.count]
-    together = ((memberships * points.weights) @ points.links.mean(memberships).T).astype(float) + 1e-9
-    together /= together.sum()
-    return fit + COHERENCE * float((together * np.log(together / together.sum(0) / together.sum(1)[:, None])).sum())
+def _trial(points: Points, space: Space, clusters: int, floor: NDArray, rng: np.random.Generator) -> _Trial:
+    """Its merit is the mean log density under each point's best class, which favours classes that barely overlap."""
+    (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS)
+    start = settle(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
+    classes = refine(points, Points.of(start.memberships(embedded)).padded_values, floor, _TRIAL_STEPS)[0]
+    return _Trial(float(classes.scores(points)[0].max(0) @ points.padded_weights), classes, start)
 
 
 def _fit_band_sites(
@@ -109,13 +81,12 @@ def _fit_band_sites(
     assert isinstance(start.shared, Blend)
     points, shares = points.normalised(), start.shared.shares
     sites = [points.rows(views.spectrum.start, views.texture.stop) for views in groups]
-    floors = list(map(covariance_floor, sites))
+    floors = [covariance_floor(site, len(views.texture)) for site, views in zip(sites, groups, strict=True)]
     memberships = Points.of(start.shared.memberships(points)).padded_values
-    for _ in range(TRIAL_STEPS):
+    for _ in range(_TRIAL_STEPS):
         classes = [estimate(site, memberships, floor) for site, floor in zip(sites, floors, strict=True)]
-        memberships = sum(
-            float(share) * posterior(*pair)[0] for share, *pair in zip(shares, classes, sites, strict=True)
-        )
+        partitions = [posterior(own, site)[0] for own, site in zip(classes, sites, strict=True)]
+        memberships = np.tensordot(shares.astype(memberships.dtype), partitions, 1)
     rules = [
         Mixture(replace(own, temperatures=settings.temperatures), floor, views.spectrum.start)
         for own, floor, views in zip(classes, floors, groups, strict=True)

@@ -1,4 +1,4 @@
-"""Clusters with a covariance and a prior each (Gath and Geva 1989), and tails as heavy as asked."""
+"""Clusters with a covariance and a prior each (Gath and Geva 1989)."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Rule
 from rsseg.jit import kernel
-from rsseg.simd import LANES, aligned_zeros, exp, full, load, log, store, total
+from rsseg.simd import LANES, aligned_zeros, exp, full, load, store, total
 
 _BLOCK = 512
 
@@ -22,8 +22,6 @@ class Gaussians(Rule):
     """(cluster, feature)"""
     covariances: NDArray
     priors: NDArray
-    freedom: float = 0.0
-    """Student's degrees of freedom; 0 means normal tails."""
     temperatures: tuple[float, ...] = (1.0,)
     """The log densities are divided by each; two give interval memberships."""
 
@@ -47,7 +45,7 @@ class Gaussians(Rule):
         constants = np.log(self.priors) + np.log(np.einsum("cff->cf", self.whiteners)).sum(1)
         scores, distances = np.empty((2, len(self.means), len(points.padded_weights)), dtype)
         parameters = (array.astype(dtype) for array in (self.whiteners, shifts, constants))
-        _score(points.padded_values, *parameters, float(self.freedom), scores, distances)
+        _score(points.padded_values, *parameters, scores, distances)
         return scores, distances
 
     def bounds(self, points: Points) -> NDArray:
@@ -75,7 +73,6 @@ def _score(
     whiteners: NDArray,
     shifts: NDArray,
     constants: NDArray,
-    freedom: float,
     scores: NDArray,
     distances: NDArray,
 ) -> None:
@@ -88,8 +85,7 @@ def _score(
                     white += load(values, (feature, point)) * whiteners[cluster, row, feature]
                 distance += white * white
             store(distances, (cluster, point), distance)
-            cost = log(1 + distance * (1 / freedom)) * (freedom + len(values)) if freedom else distance
-            store(scores, (cluster, point), constants[cluster] - cost * 0.5)
+            store(scores, (cluster, point), constants[cluster] - distance * 0.5)
 
 
 @kernel

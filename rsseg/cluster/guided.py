@@ -19,8 +19,8 @@ from rsseg.jit import kernel
 from rsseg.simd import LANES, aligned_zeros, exp, full, load, sqrt, store
 
 MAX_EXAMPLES = 1200
-_LANDMARKS = 128
-_WHITENING, _LENGTH, _NOISE = 0.5, 1.5, 0.1
+_LANDMARKS = 64
+_WHITENING, _LENGTH, _NOISE = 0.5, 1.8, 0.1
 _LOCAL_SHARE, _LOCAL_NARROWING = 0.6, 3
 _REACH_CELLS = 20
 _SHARPNESSES = np.geomspace(5, 30, 15)

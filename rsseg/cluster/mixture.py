@@ -12,11 +12,11 @@ from rsseg.cluster.gaussians import Gaussians, interval_softmax, moments
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Rule
 
-POOLING = 0.25
-"""How far each class's covariance is drawn towards the mean of all."""
-NOISE_SHARE, RIDGE = 0.3, 0.015
+_NOISE_SHARE, _RIDGE, _TEXTURE_RIDGE = 0.25, 0.02, 0.15
+_PRIOR_POWER = 0.88
+"""Below 1, so that a large class does not swallow the small ones that overlap it."""
+_LOCAL_PRIOR = 0.5
 _SITE_ROUNDS = 5
-_LEAST_PRIOR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,19 @@ class Mixture(Rule):
         return replace(self, classes=classes)
 
 
-def covariance_floor(points: Points) -> NDArray:
-    """Part of how neighbours on the same cover differ, so that no class forms around noise; and a little besides."""
-    ridge = (RIDGE * points.variances.mean() + 1e-12) * np.eye(len(points.values))
+def covariance_floor(points: Points, textures: int) -> NDArray:
+    """Part of how neighbours on the same cover differ, so that no class forms around noise; and a little besides.
+
+    The last `textures` features get more, or ground of one colour would be parted by its roughness alone.
+    """
+    is_texture = np.arange(len(points.values))[::-1] < textures
+    ridge = np.diag(_RIDGE * points.variances.mean() + _TEXTURE_RIDGE * points.variances * is_texture + 1e-12)
     if not len(points.links.firsts):
         return ridge
     gaps = points.link_gaps().astype(float)
     squares = (gaps**2).sum(0)
     weights = 1 / (1 + squares / (np.median(squares) + 1e-12))
-    return ridge + NOISE_SHARE * (gaps * weights) @ gaps.T / (2 * weights.sum())
+    return ridge + _NOISE_SHARE * (gaps * weights) @ gaps.T / (2 * weights.sum())
 
 
 def posterior(classes: Gaussians, points: Points) -> tuple[NDArray, NDArray]:
@@ -61,8 +65,7 @@ def posterior(classes: Gaussians, points: Points) -> tuple[NDArray, NDArray]:
 def estimate(points: Points, memberships: NDArray, floor: NDArray) -> Gaussians:
     """For points whose weights sum to 1."""
     raw = Gaussians.of_moments(moments(points, memberships * points.padded_weights), floor)
-    covariances = (1 - POOLING) * raw.covariances + POOLING * np.tensordot(raw.priors, raw.covariances, 1)
-    return Gaussians(raw.means, covariances, raw.priors)
+    return Gaussians(raw.means, raw.covariances, raw.priors**_PRIOR_POWER / (raw.priors**_PRIOR_POWER).sum())
 
 
 def refine(
@@ -108,11 +111,16 @@ def adapt_sites(
 
 
 def _drawn_towards(local: Gaussians, target: Gaussians, strength: float) -> Gaussians:
-    """The anchor. Priors stay local, so a class that a site lacks fades there instead of taking another's ground."""
+    """The anchor: a class that a site lacks stays where the peers have it, instead of taking another's ground."""
     share = (local.priors / (local.priors + strength / len(local.priors)))[:, None]
     means = share * local.means + (1 - share) * target.means
     covariances = share[..., None] * local.covariances + (1 - share[..., None]) * target.covariances
-    return replace(target, means=means, covariances=covariances, priors=local.priors + _LEAST_PRIOR)
+    return replace(
+        target,
+        means=means,
+        covariances=covariances,
+        priors=target.priors + _LOCAL_PRIOR * (local.priors - target.priors),
+    )
 
 
 def _agreements(site: Points, own: Gaussians, everyone: Sequence[Gaussians], shared: Gaussians) -> NDArray:

@@ -66,7 +66,7 @@ class Points:
     def with_values(self, values: NDArray) -> Points:
         return replace(Points.of(values, self.weights), links=self.links)
 
-    def with_weights(self, weights: NDArray) -> Points:
+    def with_weights(self, weights: NDArray | float) -> Points:
         padded_weights = aligned_zeros(self.padded_weights.shape, self.padded_weights.dtype)
         padded_weights[: self.count] = weights
         return replace(self, padded_weights=padded_weights)

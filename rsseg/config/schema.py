@@ -80,8 +80,8 @@ class Features(Section):
 
 class Granules(Section):
     size: Annotated[Integer, Field(ge=1, le=limits.MAX_GRANULE_SIZE)] | None = None
-    """Pixels a superpixel, rounded to a square number; 1 clusters the pixels. Default: 25, less on small scenes."""
-    compactness: Annotated[Number, Field(gt=0, le=100)] = 0.4
+    """Pixels a superpixel, rounded to a square number; 1 clusters the pixels. Default: 25, or 16 on small scenes."""
+    compactness: Annotated[Number, Field(gt=0, le=100)] = 0.5
     """The spectral distance, in standard deviations, that counts as much as one granule's width."""
 
 

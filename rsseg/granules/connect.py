@@ -7,7 +7,7 @@ granule that they touch. Only a piece that nodata cuts off from every granule ke
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.granules.slic import SPECTRUM, Superpixels
+from rsseg.granules.slic import Superpixels
 from rsseg.jit import kernel
 from rsseg.simd import LANES
 
@@ -22,13 +22,9 @@ def connect(superpixels: Superpixels, step: int) -> NDArray[np.int32]:
     labels = superpixels.labels
     starts, parents, sizes, orphans = np.empty((4, labels.size + 1), np.int32)
     runs = _join_runs(labels, starts, parents, *np.zeros((4, labels.shape[1] + 1), np.int32))
-    rows, columns = (side // step + 2 for side in labels.shape)
-    count = _orphans(labels.ravel(), starts, parents[:runs], sizes, np.zeros(rows * columns, np.int64), orphans)
-    seeds = np.empty((rows, columns, 2 + superpixels.guide.shape[3]), np.float32)
-    seeds[..., 0], seeds[..., 1] = np.arange(rows)[:, None] - 1, np.arange(columns) - 1
-    seeds[..., 2:] = superpixels.centres[:, SPECTRUM:, :columns].transpose(0, 2, 1)
-    seeds[0, 0] = np.inf
-    left = _adopt(labels, orphans[:count], sizes, superpixels.guide, seeds.reshape(rows * columns, -1), step)
+    count = _orphans(labels.ravel(), starts, parents[:runs], sizes, np.zeros(len(superpixels.seeds), np.int64), orphans)
+    guide = superpixels.guide.reshape(-1)
+    left = _adopt(labels, orphans[:count], sizes, guide, *superpixels.guide_offsets, superpixels.seeds, step)
     return orphans[:left].copy()
 
 
@@ -95,8 +91,16 @@ def _orphans(labels: NDArray, starts: NDArray, parents: NDArray, sizes: NDArray,
 
 
 @kernel
-def _adopt(labels: NDArray, orphans: NDArray, adopters: NDArray, guide: NDArray, seeds: NDArray, step: int) -> int:
-    """`seeds` holds each label's cell row, cell column and spectrum; label 0 is infinitely far."""
+def _adopt(
+    labels: NDArray,
+    orphans: NDArray,
+    adopters: NDArray,
+    guide: NDArray,
+    row_offsets: NDArray,
+    column_offsets: NDArray,
+    seeds: NDArray,
+    step: int,
+) -> int:
     height, width = labels.shape
     flat = labels.reshape(-1)
     count = len(orphans)
@@ -105,15 +109,14 @@ def _adopt(labels: NDArray, orphans: NDArray, adopters: NDArray, guide: NDArray,
             pixel = orphans[orphan]
             row, column = np.uint32(pixel) // np.uint32(width), np.uint32(pixel) % np.uint32(width)
             cell_row, cell_column = row // np.uint32(step), column // np.uint32(step)
-            phase = np.uintp(row % np.uint32(step) * step + column % np.uint32(step))
-            block, lane = np.uintp(cell_column // LANES), np.uintp(cell_column % LANES)
+            first = row_offsets[row] + column_offsets[column]
             least, adopter = np.float32(np.inf), 0
             for gap in (-width * (row > 0), -1 * (column > 0), 1 * (column < width - 1), width * (row < height - 1)):
                 label = np.uintp(max(flat[np.uintp(pixel + gap)], 0))
                 away = max(abs(seeds[label, 0] - np.float32(cell_row)), abs(seeds[label, 1] - np.float32(cell_column)))
                 distance = np.float32(np.inf) if away > SPAN else np.float32(0)
-                for channel in range(guide.shape[3]):
-                    difference = np.float32(guide[cell_row, block, phase, channel, lane]) - seeds[label, 2 + channel]
+                for channel in range(seeds.shape[1] - 2):
+                    difference = np.float32(guide[np.uintp(first + channel * LANES)]) - seeds[label, 2 + channel]
                     distance += difference * difference
                 adopter += (distance < least) * (np.intp(label) - adopter)
                 least = min(distance, least)

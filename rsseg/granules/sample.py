@@ -32,6 +32,9 @@ class GranuleSample(NamedTuple):
         """(plane, chosen), from values for all of `granules`."""
         return planes.reshape(len(planes), -1)[:, self.chosen]
 
+    def among(self, kept: NDArray[np.bool_]) -> "GranuleSample":
+        return GranuleSample(self.granules, self.chosen[kept], self.cells[:, kept], self.weights[kept])
+
     @classmethod
     def pooled(cls, samples: Sequence["GranuleSample"]) -> "GranuleSample":
         tables, chosen, cells, weights = zip(*samples, strict=True)

@@ -27,7 +27,7 @@ _OWN_CELL = 4
 _NO_CHOICE = 9
 _FAR = 1e30
 # A centre's planes: its pixel count, its place relative to its cell's corner, then its guide channels.
-_COUNT, _ROW, _COLUMN, SPECTRUM = 0, 1, 2, 3
+_COUNT, _ROW, _COLUMN, _SPECTRUM = 0, 1, 2, 3
 
 
 class Superpixels(NamedTuple):
@@ -35,8 +35,10 @@ class Superpixels(NamedTuple):
     """(row, column): the chosen cell's flat index in a grid with a rim of one cell; 0 where not valid."""
     guide: NDArray[np.int16]
     """(cell row, block of cells, phase, channel, lane)"""
-    centres: NDArray[np.float32]
-    """(cell row, plane, cell column), with the same rim."""
+    guide_offsets: tuple[NDArray[np.intp], NDArray[np.intp]]
+    """By row and by column; their sum is a pixel's first channel in the flat `guide`, and each next is LANES on."""
+    seeds: NDArray[np.float32]
+    """(label, 2 + channel): each centre's cell row, cell column and spectrum. Label 0 is infinitely far."""
 
 
 def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float) -> Superpixels:
@@ -48,13 +50,13 @@ def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float)
     centred = aligned_zeros((len(pixels.values), blocks * LANES * step))
     _regroup(*pixels, scaling, step, centred, aligned_zeros((channels, centred.shape[1]), np.int16), guide, choices)
 
-    centres = np.zeros((rows + 2, SPECTRUM + channels, blocks * LANES + 2), np.float32)
+    centres = np.zeros((rows + 2, _SPECTRUM + channels, blocks * LANES + 2), np.float32)
     _seed(guide, choices, step, centres)
-    terms = aligned_zeros((9, SPECTRUM + channels, LANES))
+    terms = aligned_zeros((9, _SPECTRUM + channels, LANES))
     stiffness = (compactness * GUIDE_UNIT / step) ** 2
     for sweep in range(SWEEPS):
         phases = phases_of(sweep, step)
-        block = aligned_zeros((len(phases), SPECTRUM + channels + 1, LANES))
+        block = aligned_zeros((len(phases), _SPECTRUM + channels + 1, LANES))
         block[:, _COUNT], (block[:, _ROW], block[:, _COLUMN]) = 1, np.divmod(phases[:, None], step)
         sums = np.zeros_like(centres[: len(centres) * (sweep < SWEEPS - 1)])
         _sweep(guide, choices, phases, centres, sums, terms, block, step, stiffness)
@@ -63,7 +65,19 @@ def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float)
     labels = np.empty(pixels.valid.shape, np.int32)
     down, across = np.divmod(np.arange(_NO_CHOICE + 1), 3)
     _label(choices, step, down * (columns + 2) + across, labels)
-    return Superpixels(labels, guide, centres)
+    seeds = np.empty((rows + 2, columns + 2, 2 + channels), np.float32)
+    seeds[..., 0], seeds[..., 1] = np.ogrid[-1 : rows + 1, -1 : columns + 1]
+    seeds[..., 2:], seeds[0, 0] = centres[:, _SPECTRUM:, : columns + 2].transpose(0, 2, 1), np.inf
+    return Superpixels(labels, guide, _guide_offsets(guide, labels.shape, step), seeds.reshape(-1, 2 + channels))
+
+
+def _guide_offsets(guide: NDArray, shape: tuple[int, ...], step: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    (cell_rows, down), (cell_columns, across) = (np.divmod(np.arange(side), step) for side in shape)
+    a_row, a_block, a_phase = (guide[(0,) * depth].size for depth in (1, 2, 3))
+    return (
+        cell_rows * a_row + down * step * a_phase,
+        cell_columns // LANES * a_block + across * a_phase + cell_columns % LANES,
+    )
 
 
 def phases_of(sweep: int, step: int) -> NDArray[np.intp]:
@@ -124,7 +138,7 @@ def _seed(guide: NDArray, choices: NDArray, step: int, centres: NDArray) -> None
                 whole = full(centres, 0)
                 for phase in range(step * step):
                     whole += load(guide, (row, index, phase, channel, 0))
-                store(centres, (row + 1, SPECTRUM + channel, column), whole * share)
+                store(centres, (row + 1, _SPECTRUM + channel, column), whole * share)
 
 
 @kernel
@@ -160,8 +174,8 @@ def _sweep(
         for index in range(guide.shape[1]):
             _expand_distances(centres, row, index * LANES, step, stiffness, terms)
             for place, phase in enumerate(phases):
-                for plane in range(SPECTRUM, planes):
-                    store(block, (place, plane, 0), load(guide, (row, index, phase, plane - SPECTRUM, 0)))
+                for plane in range(_SPECTRUM, planes):
+                    store(block, (place, plane, 0), load(guide, (row, index, phase, plane - _SPECTRUM, 0)))
                 is_valid = load(choices, (row, index, phase, 0)) < _NO_CHOICE
                 choice = where(is_valid, _nearest(block, place, terms), _NO_CHOICE)
                 store(block, (place, planes, 0), choice)
@@ -178,7 +192,7 @@ def _expand_distances(centres: NDArray, row: int, column: int, step: int, stiffn
         constant = full(centres, 0)
         for plane in range(_ROW, centres.shape[1]):
             centre = load(centres, (row + down, plane, column + across)) + _shift(plane, down, across, step)
-            weighted = centre * (stiffness if plane < SPECTRUM else 1.0)
+            weighted = centre * (stiffness if plane < _SPECTRUM else 1.0)
             constant += centre * weighted
             store(terms, (candidate, plane, 0), weighted * -2)
         is_alive = load(centres, (row + down, _COUNT, column + across)) > 0

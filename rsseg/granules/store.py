@@ -16,6 +16,7 @@ from rsseg.grid import Box
 from rsseg.keys import key_of
 
 FOLDER_PREFIX = "granules-"
+_STRAY_SHARE = 0.03
 _LAYOUT = 1
 """Rises whenever the same settings would give other files."""
 
@@ -44,7 +45,8 @@ class Store:
         """About how much more disk this scene will take."""
         if self.tiling.step == 1:
             return 0
-        a_cell = self.tiling.step**2 + 4 + 8 * len(self.tiling.scene.bands) + len(NEIGHBOURS)
+        pixels, bands = self.tiling.step**2, len(self.tiling.scene.bands)
+        a_cell = pixels + 4 + 8 * bands + len(NEIGHBOURS) + round(_STRAY_SHARE * pixels * 4 * (1 + bands))
         return sum(
             a_cell * tile.shape[0] * tile.shape[1] for tile in self.tiling.tiles() if not self._path(tile).exists()
         )

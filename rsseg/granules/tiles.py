@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rsseg.granules import connect, slic
 from rsseg.granules.measure import measure, owners_of
 from rsseg.granules.scaling import Scaling
+from rsseg.granules.strays import find_strays
 from rsseg.granules.table import NO_GRANULE, Granules, Strays, Tile
 from rsseg.grid import Box
 from rsseg.scenes.scene import Pixels, Scene
@@ -28,6 +29,8 @@ class Labelled(NamedTuple):
     pixels: Pixels
     labels: NDArray[np.int32]
     cut_off: NDArray[np.int32]
+    superpixels: slic.Superpixels | None = None
+    """None where no pixel is valid."""
 
 
 def step_for(size: int) -> int:
@@ -66,17 +69,18 @@ class Tiling:
         if not pixels.valid.any():
             return Labelled(work, pixels, np.zeros(pixels.valid.shape, np.int32), np.zeros(0, np.int32))
         superpixels = slic.superpixels(pixels, self.scaling, self.step, self.compactness)
-        return Labelled(work, pixels, superpixels.labels, connect.connect(superpixels, self.step))
+        return Labelled(work, pixels, superpixels.labels, connect.connect(superpixels, self.step), superpixels)
 
     def granulate(self, tile: Box) -> Tile:
         no_strays = Strays(np.empty(0, np.int32), np.empty((len(self.scene.bands), 0), np.float32))
         if self.step == 1:
             granules = self._pixel_granules(tile)
             return Tile(granules, np.where(granules.weight, NO_GRANULE // 2, NO_GRANULE).astype(np.uint8), no_strays)
-        work, pixels, labels, _ = self.labelled(tile)
+        work, pixels, labels, _, superpixels = self.labelled(tile)
         core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
         granules = measure(pixels, labels, self.scaling, self.step, core, self.cooccurrence)
-        return Tile(granules, owners_of(labels, self.step, core), no_strays)
+        strays = find_strays(pixels, superpixels, core.scaled(self.step)) if superpixels else no_strays
+        return Tile(granules, owners_of(labels, self.step, core), strays)
 
     def _pixel_granules(self, box: Box) -> Granules:
         """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""

@@ -24,7 +24,7 @@ class Cover(IntEnum):
 _RAMPS = {
     Cover.WATER: ("#1f62b4", "#8fcdf0"),
     Cover.VEGETATION: ("#14532d", "#3c9140", "#8cc152", "#dbe98c"),
-    Cover.OPEN: ("#8c5a3c", "#d1603d", "#e3b583", "#ece4dc"),
+    Cover.OPEN: ("#8c5a3c", "#d1603d", "#e3b583", "#f2d5c4"),
 }
 _BY_WORD = {
     "#4fa69b": "wetland|marsh|swamp|mangrove|ngập",
@@ -51,7 +51,7 @@ def covers_of(spectra: NDArray, band_names: Sequence[str]) -> list[Cover]:
         is_water = (nir < 1.6 * visible) & ((nir < 0.45 * nir.max()) | (nir < 0.45 * visible))
         land = greenness[~is_water] if not is_water.all() else greenness
         # Raw counts put a plant's NDVI far below reflectance's, so the bar also follows the classes' own range.
-        is_green = greenness > np.clip(0.55 * land.min() + 0.45 * land.max(), 0.05, 0.45)
+        is_green = greenness > np.clip(0.55 * land.min() + 0.45 * land.max(), 0.05, 0.6)
     elif red is not None and green is not None and blue is not None:
         is_water = (blue > 1.15 * red) & (blue > 0.95 * green)
         is_green = 2 * green > 1.06 * (red + blue)

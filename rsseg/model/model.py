@@ -70,6 +70,8 @@ class Model:
             one.repeat(3 * self.space.has_cooccurrence, 0),
             np.zeros((2, 1, 1), np.uint8),
         )
+        for group in self.space.groups:
+            group.check(bands)
         points = self.space.features(table).points
         for rule in (self.shared, *(rule for fit in self.founders for rule in fit.rules)):
             if not np.isfinite(memberships := rule.memberships(points)).all() or len(memberships) != len(self.legend):

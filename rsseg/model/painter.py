@@ -51,33 +51,50 @@ class ScenePainter:
         tile = Box(box.top // step, box.left // step, -(-box.bottom // step), -(-box.right // step))
         window = tile.grown(SPAN + self.space.reach + self.smoothing.reach).clipped(tiling.cells)
         stored, (granules,) = self.store.tile(tile), self.store.windows([window])
-        units = np.ascontiguousarray(cells_of(stored.owners, step, tile, window)[: box.shape[0], : box.shape[1]])
+        units = cells_of(stored.owners, step, tile, window)
 
-        features = self.space.features(self.fit.calibration.apply(granules))
-        bounds = self._bounds(features.points, window)
+        features, shares = self.space.features(self.fit.calibration.apply(granules)), self._region_shares(window)
+        bounds = self._bounds(features.points, shares)
         memberships, pinned = midpoint(bounds), None
         if self.fit.surroundings:
             pinned = self.fit.surroundings.apply(memberships, features.values, window[:2], window.shape)
         memberships = self.smoothing(memberships, features, pinned)
-
         rows, columns = np.ogrid[window.top : window.bottom, window.left : window.right]
-        ids = (rows * tiling.cells.right + 1).astype(np.uint32) + columns.astype(np.uint32)
-        return self._tile(units, memberships, bounds, ids.ravel())
+        ids = ((rows * tiling.cells.right + 1).astype(np.uint32) + columns.astype(np.uint32)).ravel()
+        parts = [(memberships, bounds, ids)]
 
-    def _bounds(self, points: Points, window: Box) -> NDArray:
+        places, spectra = stored.strays
+        if self.smoothing.stray_doubt and len(places):
+            hosts = units.take(places) - 1
+            points = self.space.with_spectra(
+                features.values.take(hosts, axis=1), self.fit.calibration(np.array(spectra))
+            )
+            own_bounds = self._bounds(points, {number: share[hosts] for number, share in shares.items()})
+            own = midpoint(own_bounds) * (memberships.take(hosts, axis=1) + np.float32(self.smoothing.stray_doubt))
+            parts.append((own / own.sum(0), own_bounds, ids[hosts]))
+            units.put(places, 1 + len(ids) + np.arange(len(places)))
+        units = np.ascontiguousarray(units[: box.shape[0], : box.shape[1]])
+        return self._tile(units, *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+    def _region_shares(self, window: Box) -> dict[int, NDArray]:
+        """Each nearby region's share in each cell; empty if one rule serves the whole scene."""
         if self.regions is None:
-            return self.fit.rules[0].bounds(points)
+            return {}
         tiling = self.store.tiling
         radius = max(_BLEND_PIXELS // tiling.step, _LEAST_BLEND_CELLS)
         numbers = self.regions.read(tiling.scene.grid, window.grown(radius), tiling.step)
-        blended = None
-        for number in np.flatnonzero(np.bincount(numbers.ravel())):
-            shares = _box_mean(numbers == number, radius).ravel()
-            near = np.flatnonzero(shares)
-            bounds = self.fit.rules[number].bounds(points if len(near) == points.count else points.take(near))
-            blended = np.zeros((*bounds.shape[:2], points.count), np.float32) if blended is None else blended
-            blended[..., near] += bounds * shares[near]
-        assert blended is not None
+        return {
+            number: _box_mean(numbers == number, radius).ravel()
+            for number in np.flatnonzero(np.bincount(numbers.ravel())).tolist()
+        }
+
+    def _bounds(self, points: Points, shares: dict[int, NDArray]) -> NDArray:
+        if len(shares) <= 1:
+            return self.fit.rules[next(iter(shares), 0)].bounds(points)
+        blended = np.zeros((2, len(self.class_of_cluster), points.count), np.float32)
+        for number, share in shares.items():
+            if len(near := np.flatnonzero(share)):
+                blended[..., near] += self.fit.rules[number].bounds(points.take(near)) * share[near]
         return blended
 
     def _tile(self, units: NDArray, memberships: NDArray, bounds: NDArray, ids: NDArray) -> PaintedTile:

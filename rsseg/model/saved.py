@@ -20,9 +20,11 @@ from rsseg.errors import InputError
 from rsseg.files import replacing
 from rsseg.legend import LandClass
 from rsseg.limits import MAX_MODEL_BYTES
-from rsseg.model.calibration import Calibration, Marks, Yardstick
-from rsseg.model.features import BandGroup, FeatureSpace
+from rsseg.model.band_group import BandGroup
+from rsseg.model.calibration import Calibration, Yardstick
+from rsseg.model.features import FeatureSpace
 from rsseg.model.model import Model, SceneFit
+from rsseg.model.shared_ground import Marks
 from rsseg.model.smoothing import Smoothing
 from rsseg.version import __version__
 

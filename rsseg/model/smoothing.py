@@ -17,6 +17,8 @@ class Smoothing:
     steps: int = 0
     kept: float = 0.0
     """What a granule's own evidence weighs against neighbours that are exactly like it."""
+    stray_doubt: float = 0.0
+    """Added to a granule's memberships to give its strays' prior; 0 leaves them in their granule's class."""
 
     @property
     def reach(self) -> int:
@@ -34,5 +36,5 @@ class Smoothing:
         return current
 
 
-DIFFUSION = Smoothing("diffusion", 10, 0.04)
+DIFFUSION = Smoothing("diffusion", 10, 0.03, 0.01)
 PRODUCT = Smoothing("product", 4)

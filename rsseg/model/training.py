@@ -18,10 +18,12 @@ from rsseg.cluster.validity import validity_indices
 from rsseg.config.schema import Config
 from rsseg.errors import ConfigError
 from rsseg.granules.sample import GranuleSample
+from rsseg.model.band_group import COMPONENTS, BandGroup
 from rsseg.model.calibration import Calibration, calibrate_founders
+from rsseg.model.clouds import passing_clouds
 from rsseg.model.examples import LabelledScene, gather_examples
 from rsseg.model.familiarity import usual_spectra
-from rsseg.model.features import GUIDED, UNGUIDED, FeatureSpace, Recipe
+from rsseg.model.features import FeatureSpace
 from rsseg.model.model import FIT_SECTIONS, Model, SceneFit
 from rsseg.model.naming import own_legend
 from rsseg.model.sites import site_members, site_points
@@ -37,6 +39,7 @@ _BUDGET = (20_000, 64_000)
 """The least and most granules sampled for all sites together."""
 _GRANULES_A_SITE = 2000
 _MAX_SITES_SHOWN = 32
+_NOTED_CLOUD = 0.02
 
 
 def train(
@@ -61,10 +64,10 @@ def train(
         own._replace(granules=calibration.apply(own.granules))
         for own, calibration in zip(drawn, calibrations, strict=True)
     ]
+    if config.features.scale == "auto" and len(founders) > 1 and not samples:
+        drawn = _without_clouds(drawn, founders, calibrations, workers, notes)
     pooled = GranuleSample.pooled(drawn)
-    space = _feature_space(
-        pooled, founders, calibrations, config, _recipe(config, settings, samples is not None), notes
-    )
+    space = _feature_space(pooled, founders, calibrations, config, settings, notes)
     features = space.features(pooled.granules)
 
     wanted = len(samples.classes) if samples else config.clustering.classes
@@ -75,6 +78,8 @@ def train(
         for region_numbers, places in site_members(own, store.tiling, regions, wanted if isinstance(wanted, int) else 6)
     ]
     sites = [site_points(pooled, features, places) for _, _, places in members]
+    # Thin granules along roads and shores then count in full, which gives better maps than weighing them by area.
+    fitted = [site.with_weights(site.weights.mean()) for site in sites] if settings.name == "adaptive" else sites
     surroundings: dict[int, Surroundings] = {}
     present = None
     if samples:
@@ -87,7 +92,7 @@ def train(
         outcome, surroundings = fit_to_examples(sites, space.views, examples._replace(classes=classes), settings)
     else:
         assert wanted
-        outcome = fit_counted(sites, space.views, wanted, settings)
+        outcome = fit_counted(fitted, space.views, wanted, settings)
 
     by_site = outcome.by_site or [outcome.shared] * len(sites)
     memberships = np.hstack([rule.memberships(site) for rule, site in zip(by_site, sites, strict=True)])
@@ -115,7 +120,7 @@ def train(
     smoothing = PRODUCT if settings.method.points == "neighbours" else Smoothing()
     if settings.name == "adaptive":
         smoothing = DIFFUSION
-        space = replace(space, context_steps=0)  # only its starts needed the neighbours' view
+        space = replace(space, has_neighbours=False)  # only its starts needed the neighbours' view
     fuzzifier = sum(settings.fuzzifier) / 2
     record = _record(outcome, config, settings, _site_names(members, founders, regions, config), notes)
     record["granule_size"] = stores[0].tiling.step ** 2
@@ -142,16 +147,27 @@ def train(
     )
 
 
-def _recipe(config: Config, settings: Settings, has_samples: bool) -> Recipe:
-    recipe = GUIDED if has_samples and settings.name == "adaptive" else UNGUIDED
-    views = {kernel.view for kernel in settings.kernels}
-    has_texture = "texture" in views if config.features.texture is None else config.features.texture
-    if settings.method.projected:  # its random projection takes the place of the principal components
-        recipe = recipe._replace(components=None, whitening=0)
-    return recipe._replace(
-        texture_weights=recipe.texture_weights if has_texture else (),
-        context_steps=recipe.context_steps * ("neighbours" in views),
-    )
+def _without_clouds(
+    drawn: list[GranuleSample],
+    founders: Sequence[Granulated],
+    calibrations: list[Calibration],
+    workers: Workers,
+    notes: list[str],
+) -> list[GranuleSample]:
+    dates = [(founder.store, calibration) for founder, calibration in zip(founders, calibrations, strict=True)]
+    tasks = [(sample, dates[number][0], dates[number + 1 :] + dates[:number]) for number, sample in enumerate(drawn)]
+    clouds = list(workers.map(_passing_clouds, tasks))
+    for founder, cloudy in zip(founders, clouds, strict=True):
+        if cloudy.mean() > _NOTED_CLOUD:
+            notes.append(
+                f"About {cloudy.mean():.0%} of {founder.scene.name} is far brighter than on the other dates, as cloud or "
+                "shadow would make it. That ground is mapped, but gets no class of its own; a `mask` leaves clouds out."
+            )
+    return [sample.among(~cloudy) for sample, cloudy in zip(drawn, clouds, strict=True)]
+
+
+def _passing_clouds(task: tuple[Any, ...]) -> NDArray:
+    return passing_clouds(*task)
 
 
 def _feature_space(
@@ -159,7 +175,7 @@ def _feature_space(
     founders: Sequence[Granulated],
     calibrations: Sequence[Calibration],
     config: Config,
-    recipe: Recipe,
+    settings: Settings,
     notes: list[str],
 ) -> FeatureSpace:
     scene = founders[0].scene
@@ -176,7 +192,22 @@ def _feature_space(
     if not all(groups):
         raise ConfigError(f"sites.groups: group {groups.index([]) + 1} holds only constant bands; remove it.")
     index_bands = [bands_of_index(index, scene.band_names) for index in dict.fromkeys(config.features.indices)]
-    return FeatureSpace.fit(sample, groups, index_bands, np.array([ends.min(0), ends.max(0)]), recipe)
+    homes = [next((number for number, bands in enumerate(groups) if pair[0] in bands), 0) for pair in index_bands]
+    limits, views = np.array([ends.min(0), ends.max(0)]), {kernel.view for kernel in settings.kernels}
+    has_texture = "texture" in views if config.features.texture is None else bool(config.features.texture)
+    components = None if settings.method.projected else COMPONENTS  # a random projection takes their place
+    fitted = [
+        BandGroup.fit(
+            sample,
+            bands,
+            [pair for pair, home in zip(index_bands, homes, strict=True) if home == number],
+            limits,
+            components,
+            has_texture,
+        )
+        for number, bands in enumerate(groups)
+    ]
+    return FeatureSpace.fit(sample, fitted, "neighbours" in views)
 
 
 def _notes_on_samples(samples: Labels, present: NDArray, config: Config) -> list[str]:

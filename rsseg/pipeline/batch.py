@@ -25,7 +25,7 @@ from rsseg.workers import Workers
 Result = TypeVar("Result")
 
 DEFAULT_STEP = 5
-_LEAST_DEFAULT_STEP = 2
+_LEAST_DEFAULT_STEP = 4
 _WANTED_GRANULES = 3000
 _LEAST_GRANULES_A_CLASS = 10
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from scipy import special, stats
 
 from rsseg.cluster.gaussians import Gaussians, moments
@@ -10,14 +9,13 @@ X, MEANS, ROOTS = RNG.normal(0, 2, (700, 5)), RNG.normal(size=(3, 5)), RNG.norma
 COVARIANCES, PRIORS = ROOTS @ ROOTS.transpose(0, 2, 1) / 4, np.array([0.2, 0.3, 0.5])
 
 
-@pytest.mark.parametrize("freedom", [0, 6])
-def test_bounds_are_scipy_s_posteriors_at_two_temperatures(freedom):
-    family = (lambda *shape: stats.multivariate_t(*shape, df=freedom)) if freedom else stats.multivariate_normal
+def test_bounds_are_scipy_s_posteriors_at_two_temperatures():
+    family = stats.multivariate_normal
     scores = (
         np.array([family(*shape).logpdf(X) for shape in zip(MEANS, COVARIANCES, strict=True)]) + np.log(PRIORS)[:, None]
     )
     expected = np.sort([special.softmax(scores / t, axis=0) for t in (0.6, 1.4)], axis=0)
-    bounds = Gaussians(MEANS, COVARIANCES, PRIORS, freedom, (0.6, 1.4)).bounds(Points.of(X.T))
+    bounds = Gaussians(MEANS, COVARIANCES, PRIORS, (0.6, 1.4)).bounds(Points.of(X.T))
     np.testing.assert_allclose(bounds, expected, atol=1e-9)
 
 

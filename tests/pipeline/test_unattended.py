@@ -1,0 +1,214 @@
+"""Failures, kills, reruns and clusters: nothing is lost, and nothing half done looks finished."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas
+import pytest
+from filelock import FileLock
+from running import COMMAND, cli, config, config_file, delivered, maps, scene
+from synthetic import read_band, write_raster
+
+import rsseg
+from rsseg.pipeline import batch
+
+SCENES = 6
+BATCH = {"inputs": "s?.tif", "products": ["memberships", "polygons"], "sites": {"by": "regions", "grid": [1, 2]}}
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """A folder of scenes, and the rasters of an undisturbed run over them."""
+    folder = tmp_path_factory.mktemp("batch")
+    for number in range(SCENES):
+        scene(folder / f"s{number}.tif", None, number, number, shape=(420, 400))
+    rsseg.run(config(folder, **BATCH))
+    return folder, rasters(folder / "out")
+
+
+def rasters(output):
+    return {name: content for name, content in delivered(output).items() if name.endswith(".tif")}
+
+
+def wait_for(is_there, process):
+    while not is_there():
+        assert process.poll() is None, "the run ended before it could be disturbed"
+        time.sleep(0.002)
+
+
+@pytest.mark.parametrize(
+    ("sign", "stop"),
+    [
+        (".cache/*/*.npy", signal.SIGKILL),
+        (".rsseg/scratch/*/*", signal.SIGKILL),
+        ("model.rsseg", signal.SIGKILL),
+        ("s1/landcover.tif", signal.SIGKILL),
+        ("s0/areas.csv", signal.SIGINT),
+    ],
+)
+def test_a_stopped_run_resumes_to_the_same_files(unbroken, tmp_path, sign, stop):
+    folder, expected = unbroken
+    output, settings = tmp_path / "out", config_file(folder, output=tmp_path / "out", **BATCH)
+    with subprocess.Popen([*COMMAND, "run", settings, "--workers", "1"], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any(output.glob(sign)), process)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode in (-signal.SIGKILL, 130)
+    assert rasters(output).items() < expected.items()
+    rsseg.run(settings)
+    assert rasters(output) == expected
+    assert delivered(output).keys() == delivered(folder / "out").keys()
+    assert not [*output.rglob("*.partial"), *output.glob(".rsseg/scratch/*")]
+
+
+@pytest.mark.parametrize("limit", [20_000, 600_000], ids=["while granulating", "while painting"])
+def test_a_full_disk_is_named_and_the_run_resumes(unbroken, tmp_path, limit):
+    folder, expected = unbroken
+    settings = config_file(folder, output=tmp_path / "out", **BATCH)
+    failed = cli("run", settings, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    assert failed.returncode == 2 and "Cannot write" in failed.stderr and "Traceback" not in failed.stderr
+    assert rasters(tmp_path / "out").items() < expected.items()
+    rsseg.run(settings)
+    assert rasters(tmp_path / "out") == expected
+
+
+def test_dask_gives_the_threads_files_even_when_a_worker_dies(unbroken, tmp_path):
+    from distributed import Client, LocalCluster
+
+    folder, expected = unbroken
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50)
+    with cluster, Client(cluster) as client:
+        victim = next(iter(client.run(os.getpid).values()))
+        settings = config_file(
+            folder, output=tmp_path / "out", **BATCH, compute={"scheduler": cluster.scheduler_address}
+        )
+        with subprocess.Popen([*COMMAND, "run", settings], stderr=subprocess.PIPE, text=True) as process:
+            wait_for(lambda: (tmp_path / "out/model.rsseg").exists(), process)
+            os.kill(victim, signal.SIGKILL)
+            messages = process.communicate()[1]
+    assert process.returncode == 0, messages
+    assert rasters(tmp_path / "out") == expected
+
+
+def test_bad_scenes_are_named_and_the_others_finish(tmp_path):
+    for number in range(3):
+        scene(tmp_path / f"good{number}.tif", None, number, number)
+    (tmp_path / "truncated.tif").write_bytes((tmp_path / "good0.tif").read_bytes()[:90_000])
+    write_raster(tmp_path / "radar.tif", np.random.default_rng(0).random((2, 50, 50)), ("vv", "vh"))
+    scene(tmp_path / "empty.tif", change=lambda image: image * 0)
+    done = cli("map", tmp_path / "*.tif", "-k", 4, "-o", tmp_path / "out")
+    assert done.returncode == 1 and not done.stdout
+    causes = pandas.read_csv(tmp_path / "out/summary.csv").dropna(subset="error").set_index("scene").error
+    assert set(causes.index) == {"truncated", "radar", "empty"}
+    assert "vv" in causes["radar"] and "no valid pixel" in causes["empty"]
+    assert all(f"Failed: {name}" in done.stderr for name in causes.index)
+    assert {path.parent.name for path in tmp_path.glob("out/*/landcover.tif")} == {"good0", "good1", "good2"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("inputs: gone.tif\nclustering: {classes: 4}", "gone.tif"),
+        ("inputs: a.tif\nclustering: {clases: 4}", "classes"),
+        ("inputs: run.yaml\nclustering: {classes: 4}", "run.yaml"),
+        ("inputs: cut.tif\nclustering: {classes: 4}", "cut.tif"),
+        ("inputs: a.tif\nclustering: {classes: 4}\nfeatures: {indices: ndre}", "rededge1"),
+    ],
+    ids=["missing file", "misspelt key", "not a raster", "truncated", "impossible index"],
+)
+def test_bad_input_gives_one_message_and_leaves_nothing(tmp_path, text, message):
+    scene(tmp_path / "a.tif")
+    (tmp_path / "cut.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:90_000])
+    (tmp_path / "run.yaml").write_text(f"{text}\noutput: deep/out")
+    done = cli("run", tmp_path / "run.yaml")
+    (error,) = (line for line in done.stderr.splitlines() if line.startswith("Error"))
+    assert done.returncode == 2 and message in error and "Traceback" not in done.stderr
+    assert not (tmp_path / "deep").exists()
+
+
+def test_a_second_run_on_the_same_folder_is_refused(tmp_path):
+    scene(tmp_path / "a.tif")
+    with FileLock(tmp_path / "out/.rsseg/lock"):
+        done = cli("run", config_file(tmp_path))
+    assert done.returncode == 2 and "Another rsseg run" in done.stderr
+
+
+def test_a_rerun_redoes_only_what_is_stale(tmp_path):
+    truth = scene(tmp_path / "a.tif")
+    maps(tmp_path, products=["granules"])
+    landcover = tmp_path / "out/a/landcover.tif"
+    stamp = landcover.stat().st_mtime_ns
+    shutil.rmtree(tmp_path / "out/.cache")
+    maps(tmp_path, products=["granules"], reference=write_raster(tmp_path / "truth.tif", truth))
+    assert landcover.stat().st_mtime_ns == stamp and (tmp_path / "out/a/difference.csv").exists()
+    before = read_band(landcover)
+    np.testing.assert_array_equal(maps(tmp_path)[0], before)
+    assert not [*tmp_path.glob("out/a/difference.csv"), *tmp_path.glob("out/a/granules.tif")]
+
+
+@pytest.mark.parametrize("change", ["settings", "input", "input under a saved model"])
+def test_other_results_are_kept_unless_overwritten_and_never_mixed(tmp_path, change):
+    scene(tmp_path / "a.tif")
+    scene(tmp_path / "b.tif", None, 1, 1)
+    maps(tmp_path, "?.tif")
+    (tmp_path / "out/b/notes.txt").write_text("mine")
+    before = delivered(tmp_path / "out")
+    settings = {"model": tmp_path / "out/model.rsseg"} if "model" in change else {"classes": 3 + (change == "input")}
+    if change != "settings":
+        scene(tmp_path / "a.tif", seed=5)
+    with pytest.raises(rsseg.OutputError, match="--overwrite"):
+        maps(tmp_path, **settings)
+    assert delivered(tmp_path / "out") == before
+    maps(tmp_path, **settings, overwrite=True)
+    after = delivered(tmp_path / "out")
+    assert after["a/landcover.tif"] != before["a/landcover.tif"] and after["b/notes.txt"] == b"mine"
+    assert ("b/landcover.tif" in after) == ("model" in change)
+
+
+def test_foreign_files_are_never_replaced(tmp_path):
+    scene(tmp_path / "a.tif")
+    own_config = config_file(tmp_path, output=".").rename(tmp_path / "config.yaml")
+    text = own_config.read_text()
+    (tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(rsseg.OutputError, match=r"summary\.csv is in the way"):
+        rsseg.run(own_config, overwrite=True)
+    (tmp_path / "summary.csv").unlink()
+    rsseg.run(own_config)
+    assert own_config.read_text() == text and (tmp_path / "config.resolved.yaml").exists()
+
+
+def test_the_resolved_config_repeats_the_run_and_is_then_the_user_s(tmp_path):
+    scene(tmp_path / "a.tif")
+    (first,) = maps(tmp_path)
+    resolved = tmp_path / "out/config.yaml"
+    resolved.write_text(text := "# mine now\n" + resolved.read_text())
+    np.testing.assert_array_equal(read_band(rsseg.run(resolved).maps["a"]), first)
+    assert resolved.read_text() == text
+
+
+def test_disk_is_checked_beforehand_and_the_cache_can_be_freed(tmp_path, monkeypatch):
+    scene(tmp_path / "a.tif")
+    maps(tmp_path, compute={"keep_cache": False})
+    assert not list(tmp_path.rglob("*.npy"))
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(batch.shutil, "disk_usage", lambda path: usage._replace(free=1000))
+    with pytest.raises(rsseg.OutputError, match="granules need about"):
+        maps(tmp_path, output="other")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_runs_from_threads_and_after_a_fork_agree(tmp_path):
+    import multiprocessing
+
+    scene(tmp_path / "a.tif")
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(lambda output: maps(tmp_path, output=output), "xy")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        third = pool.apply(maps, (tmp_path,))
+    np.testing.assert_array_equal([first, second], [third, third])
