@@ -4,7 +4,6 @@ class refines them, and the likeliest wins. Sites then adapt it, anchored to eac
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +13,16 @@ from rsseg.cluster.cmeans import Space, fit_cmeans
 from rsseg.cluster.engine import Prototypes, settle
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.mixture import Mixture, adapt_sites, covariance_floor, estimate, posterior, refine
+from rsseg.cluster.mixture import Mixture, adapt_sites, background, covariance_floor, estimate, posterior, refine
 from rsseg.cluster.outcome import Outcome, convergence
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import spread_seeds
 
-_TRIALS, _TRIAL_POINTS = 12, 4000
+_TRIALS, _TRIAL_POINTS = 8, 4000
 _CMEANS_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 10, 15, 60
+_SWAPS, _SWAP_STEPS, _SWAP_TOLERANCE, _LEAST_GAIN = 12, 30, 5e-3, 2e-3
 _LOOSER = 5
 """The mixture creeps on long after its map has settled, so it stops at this many times the tolerance."""
 
@@ -45,11 +45,12 @@ def fit_adaptive(
 
     few = everything.sample(max(_TRIAL_POINTS, 100 * clusters), np.random.default_rng(0)).normalised()
     space = Space([few], views, settings, rng)
-    trial = partial(_trial, few.rows(0, size), space, clusters, floor)
-    best = max(map(trial, rng.spawn(_TRIALS)), key=lambda one: one.merit)
+    few = few.rows(0, size)
+    best = max((_trial(few, space, clusters, floor, own) for own in rng.spawn(_TRIALS)), key=lambda one: one.merit)
+    start = _after_swaps(few, best.classes, floor)
     tolerance = _LOOSER * settings.tolerance
     shared, movements = refine(
-        points, posterior(best.classes, points)[0], floor, min(_FINAL_STEPS, settings.max_steps), tolerance
+        points, posterior(start, points)[0], floor, min(_FINAL_STEPS, settings.max_steps), tolerance
     )
 
     def rule(classes: Gaussians) -> Mixture:
@@ -66,11 +67,56 @@ def fit_adaptive(
 
 
 def _trial(points: Points, space: Space, clusters: int, floor: NDArray, rng: np.random.Generator) -> _Trial:
-    """Its merit is the mean log density under each point's best class, which favours classes that barely overlap."""
     (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS)
     start = settle(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
     classes = refine(points, Points.of(start.memberships(embedded)).padded_values, floor, _TRIAL_STEPS)[0]
-    return _Trial(float(classes.scores(points)[0].max(0) @ points.padded_weights), classes, start)
+    return _Trial(_merit(classes, points), classes, start)
+
+
+def _merit(classes: Gaussians, points: Points) -> float:
+    """The mean log density under each point's best class, which favours classes that barely overlap."""
+    return float(np.maximum(classes.scores(points)[0].max(0), background(points)) @ points.padded_weights)
+
+
+def _after_swaps(points: Points, classes: Gaussians, floor: NDArray) -> Gaussians:
+    """Try dropping a class that is little missed and splitting another, so that unlike starts end alike."""
+    classes = refine(points, posterior(classes, points)[0], floor, _TRIAL_STEPS)[0]
+    merit, waiting = _merit(classes, points), _swaps(points, classes)
+    for _ in range(_SWAPS):
+        if not waiting:
+            break
+        swapped = refine(points, posterior(waiting.pop(0), points)[0], floor, _SWAP_STEPS, _SWAP_TOLERANCE)[0]
+        if (gain := _merit(swapped, points) - merit) > _LEAST_GAIN:
+            classes, merit, waiting = swapped, merit + gain, _swaps(points, swapped)
+    return classes
+
+
+def _swaps(points: Points, classes: Gaussians) -> list[Gaussians]:
+    """The most promising first."""
+    if len(classes.means) < 3:
+        return []
+    scores = classes.scores(points)[0]
+    second, first = np.partition(scores, -2, axis=0)[-2:]
+    missed = np.bincount(scores.argmax(0), (first - second) * points.padded_weights, len(scores))
+    variances, axes = np.linalg.eigh(classes.covariances)
+    drop_ranks, split_ranks = (
+        missed.argsort().argsort(),
+        (-classes.priors * np.sqrt(variances[:, -1])).argsort().argsort(),
+    )
+    pairs = np.transpose(
+        np.unravel_index(np.argsort(drop_ranks[:, None] + split_ranks, None, "stable"), (len(scores),) * 2)
+    )
+    swaps = []
+    for dropped, split in pairs[pairs[:, 0] != pairs[:, 1]][:_SWAPS]:
+        means, covariances, priors = classes.means.copy(), classes.covariances.copy(), classes.priors.copy()
+        step = 0.8 * np.sqrt(variances[split, -1]) * axes[split, :, -1]
+        means[[dropped, split]] = means[split] + step, means[split] - step
+        covariances[[dropped, split]], priors[[dropped, split]] = (
+            covariances[split] - np.outer(step, step),
+            priors[split] / 2,
+        )
+        swaps.append(Gaussians(means, covariances, priors))
+    return swaps
 
 
 def _fit_band_sites(

@@ -14,7 +14,7 @@ from rsseg.cluster.sweep import BLOCK, Distance, Geometry, Influence, Sums, swee
 from rsseg.simd import aligned_zeros
 from rsseg.workers import Workers
 
-KERNEL_FLOOR = 0.1
+KERNEL_FLOOR = 0.2
 """Added to each kernel's cost, so that a view with only a few distinct values cannot take all the weight."""
 _CHUNK = 512 * BLOCK
 _ANCHORED_STEPS = 10

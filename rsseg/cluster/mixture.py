@@ -16,6 +16,7 @@ _NOISE_SHARE, _RIDGE, _TEXTURE_RIDGE = 0.25, 0.02, 0.15
 _PRIOR_POWER = 0.88
 """Below 1, so that a large class does not swallow the small ones that overlap it."""
 _LOCAL_PRIOR = 0.5
+_BACKGROUND_PRIOR, _BACKGROUND_WIDTH = 0.02, 4
 _SITE_ROUNDS = 5
 
 
@@ -62,6 +63,16 @@ def posterior(classes: Gaussians, points: Points) -> tuple[NDArray, NDArray]:
     return interval_softmax(scores, (1.0,))[0], scores
 
 
+def background(points: Points) -> NDArray:
+    """(padded point,): the log density of a broad class for whatever fits no other, such as mixed granules."""
+    whole = Gaussians.of_moments(
+        moments(points, points.padded_weights[None]), _RIDGE * np.diag(points.variances + 1e-12)
+    )
+    return replace(
+        whole, covariances=_BACKGROUND_WIDTH * whole.covariances, priors=np.array([_BACKGROUND_PRIOR])
+    ).scores(points)[0][0]
+
+
 def estimate(points: Points, memberships: NDArray, floor: NDArray) -> Gaussians:
     """For points whose weights sum to 1."""
     raw = Gaussians.of_moments(moments(points, memberships * points.padded_weights), floor)
@@ -73,8 +84,10 @@ def refine(
 ) -> tuple[Gaussians, list[float]]:
     """Also returns each step's movement."""
     classes, movements = estimate(points, memberships, floor), list[float]()
+    rest = background(points)
     while len(movements) < steps and (not movements or movements[-1] > tolerance):
-        before, classes = classes, estimate(points, posterior(classes, points)[0], floor)
+        scores = np.vstack([classes.scores(points)[0], rest])
+        before, classes = classes, estimate(points, interval_softmax(scores, (1.0,))[0, :-1], floor)
         movements.append(movement(points, before.means, classes.means))
     return classes, movements
 

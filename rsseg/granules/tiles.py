@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rsseg.granules import connect, slic
 from rsseg.granules.measure import measure, owners_of
 from rsseg.granules.scaling import Scaling
-from rsseg.granules.strays import find_strays
+from rsseg.granules.strays import find_strays, thresholds
 from rsseg.granules.table import NO_GRANULE, Granules, Strays, Tile
 from rsseg.grid import Box
 from rsseg.scenes.scene import Pixels, Scene
@@ -78,9 +78,15 @@ class Tiling:
             return Tile(granules, np.where(granules.weight, NO_GRANULE // 2, NO_GRANULE).astype(np.uint8), no_strays)
         work, pixels, labels, _, superpixels = self.labelled(tile)
         core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
-        granules = measure(pixels, labels, self.scaling, self.step, core, self.cooccurrence)
-        strays = find_strays(pixels, superpixels, core.scaled(self.step)) if superpixels else no_strays
-        return Tile(granules, owners_of(labels, self.step, core), strays)
+        measured = core.grown(1).clipped(Box(0, 0, *work.shape))
+        granules, inner = (
+            measure(pixels, labels, self.scaling, self.step, measured, self.cooccurrence),
+            core.within(measured),
+        )
+        strays = no_strays
+        if superpixels:
+            strays = find_strays(pixels, superpixels, core.scaled(self.step), thresholds(granules, self.scaling)[inner])
+        return Tile(granules.cut(*inner), owners_of(labels, self.step, core), strays)
 
     def _pixel_granules(self, box: Box) -> Granules:
         """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""

@@ -22,7 +22,7 @@ _DARK_SPREADS = 1.5
 _SQUASH_SPREADS = 1.3
 _AGREEMENT = 0.3
 _TEXTURE_WEIGHTS, _COOCCURRENCE_WEIGHT = np.array([0.48, 0.35]), 0.25
-_TEXTURE_FLOOR, _ROUGHEST = 0.2, 10.0
+_TEXTURE_FLOOR, _ROUGHEST, _TEXTURE_SQUASH = 0.2, 10.0, 0.6
 
 
 class _Transform(NamedTuple):
@@ -77,7 +77,9 @@ class BandGroup:
             of_bands = np.vstack(
                 [of_bands, _evened(cooccurrence) * self.cooccurrence_weights[:, None].astype(np.float32)]
             )
-        return of_bands - self.texture_centre[:, None].astype(np.float32)
+        return _TEXTURE_SQUASH * np.arcsinh(
+            (of_bands - self.texture_centre[:, None].astype(np.float32)) / _TEXTURE_SQUASH
+        )
 
     def check(self, band_count: int) -> None:
         """Raise unless the arrays fit each other, as the kernel assumes."""
@@ -127,7 +129,7 @@ class BandGroup:
         roughness = group(*(planes.reshape(len(planes), -1) for planes in (table.mean, table.spread)))[1]
         roughness = sample.pick(graph.average(roughness, 2, graph.strengths))
         variances, axes = _principal_axes(roughness, len(_TEXTURE_WEIGHTS))
-        projection = axes * (_TEXTURE_WEIGHTS[: len(axes)] / np.sqrt(variances + 0.01))[:, None]
+        projection = axes * (_TEXTURE_WEIGHTS[: len(axes)] / np.sqrt(variances + 0.1))[:, None]
         if len(table.cooccurrence):
             measures = sample.pick(graph.average(_evened(table.cooccurrence), 2, graph.strengths))
         weights = _COOCCURRENCE_WEIGHT / (measures.std(1) + 0.01)

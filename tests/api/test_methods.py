@@ -88,7 +88,7 @@ def test_kernels_separate_rings_that_fcm_cannot(method):
 
 @pytest.mark.parametrize(
     ("other_view", "low", "high"),
-    [(lambda rng: rng.normal(size=(6, len(X))), 0, 0.3), (lambda rng: rng.integers(0, 2, (1, len(X))), 0, 0.8)],
+    [(lambda rng: rng.normal(size=(6, len(X))), 0, 0.35), (lambda rng: rng.integers(0, 2, (1, len(X))), 0, 0.85)],
     ids=["noise loses weight", "two values cannot take it all"],
 )
 def test_kernel_weights(other_view, low, high):

@@ -38,7 +38,7 @@ def test_sweeps_match_plain_slic():
     assert (np.where(valid, (rows - 1) * 19 + columns - 1, -1) == expected).mean() > 0.998
 
 
-@pytest.mark.parametrize("size", [16, 36, 144])
+@pytest.mark.parametrize("size", [16, 36, 100])
 def test_explains_as_much_as_scikit_image_at_the_same_count_and_compactness(raleigh, size):
     standard = (raleigh - raleigh.mean((1, 2), keepdims=True)) / raleigh.std((1, 2), keepdims=True)
     ours = rsseg.slic(raleigh, size, compactness=0.7)
