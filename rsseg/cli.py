@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -177,6 +178,8 @@ def _split(listed: str | None) -> list[str]:
 def main() -> None:
     # rsseg runs one task a core, so BLAS need not start its own threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
+    sys.setswitchinterval(2e-4)  # a task needs the GIL only briefly between kernels, and would else wait 5 ms for it
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]  # so that it may stand anywhere
     try:
         app(arguments, prog_name="rsseg")
@@ -188,3 +191,5 @@ def main() -> None:
         unexpected = f"Unexpected fault: {error!r}. Run again with --debug for the traceback."
         print(f"Error: {redact(str(error) if isinstance(error, RssegError) else unexpected)}", file=sys.stderr)
         sys.exit(NOTHING_MAPPED)
+    finally:
+        gc.freeze()  # spares the exit a last collection

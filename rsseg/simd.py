@@ -27,12 +27,17 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Zeros that start on a cache line, where loads and stores are up to twice as fast."""
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """An array that starts on a cache line, where loads and stores are up to twice as fast."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
 class Lanes(types.Type):
@@ -145,6 +150,52 @@ def total(typing_context: Any, values: Any) -> Any:
         return builder.extract_element(sums, ir.IntType(32)(0))
 
     return values.dtype(values), generate
+
+
+@intrinsic
+def bits(typing_context: Any, condition: Any) -> Any:
+    """A comparison's lanes as the low bits of an integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(condition), generate
+
+
+@intrinsic
+def count_bits(typing_context: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The place of the lowest set bit of a word that has one."""
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.cttz(
+        arguments[0], cgutils.true_bit
+    )
+
+
+@intrinsic
+def transpose(typing_context: Any, source: Any, index: Any, stride: Any, square: Any) -> Any:
+    """Turn LANES vectors of `source`, from `index` on and `stride` values apart, into the columns of `square`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first, stored = _address(context, builder, signature, arguments)
+        first = builder.bitcast(first, stored.element.as_pointer())
+        places = [builder.gep(first, [builder.mul(arguments[2], arguments[2].type(row))]) for row in range(LANES)]
+        rows = [builder.load(builder.bitcast(place, stored.as_pointer()), align=1) for place in places]
+        half = LANES // 2
+        zips = [
+            ir.Constant(_vector(ir.IntType(32)), [start + n // 2 + n % 2 * LANES for n in range(LANES)])
+            for start in (0, half)
+        ]
+        for _ in range(LANES.bit_length() - 1):
+            rows = [builder.shuffle_vector(rows[row], rows[row + half], lanes) for row in range(half) for lanes in zips]
+        target = builder.bitcast(context.make_array(square)(context, builder, arguments[3]).data, stored.as_pointer())
+        for number, row in enumerate(rows):
+            builder.store(row, builder.gep(target, [ir.IntType(32)(number)]), align=1)
+
+    return (types.void(source, index, types.intp, square), generate) if source.dtype == square.dtype else None
 
 
 def _unary(emit: Callable[[Any, Any, np.finfo], Any]) -> Any:

@@ -71,17 +71,26 @@ class Workers:
         return done
 
 
+def on_threads(work: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
+    """Like `Workers.map`, inside a task that has the machine to itself."""
+    with ThreadPoolExecutor(count) as threads:
+        yield from Workers(threads if count > 1 else None, count).map(work, items)
+
+
 @contextmanager
 def start_workers(count: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
     """`count` threads (default: the cores this process may use), or the Dask cluster at `scheduler`."""
     from numba import config
     from threadpoolctl import threadpool_limits
 
+    from rsseg.jit import wake
+
     # Our tasks fill the cores already, and BLAS sums would depend on its thread count.
     with threadpool_limits(1):
         if scheduler is None:
             count = count or config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
             with ThreadPoolExecutor(count) as threads:
+                threads.submit(wake)
                 yield Workers(threads, count)
         else:
             with _dask_client(scheduler) as client:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from rsseg.jit import kernel
+from rsseg.jit import inlined, kernel
 from rsseg.simd import LANES, exp, full, load, log, sqrt, store, total, where
 
 BLOCK = 256
@@ -100,7 +100,7 @@ def sweep(
                 _add_ends(block, size, upper, ends, sums.end_shifts)
 
 
-@kernel
+@inlined
 def _power(base: Any, exponent: float) -> Any:
     if exponent == 1:
         return base
@@ -111,7 +111,7 @@ def _power(base: Any, exponent: float) -> Any:
     return exp(log(base) * exponent)
 
 
-@kernel
+@inlined
 def _distances(block: NDArray, size: int, geometry: Geometry, out: NDArray) -> None:
     centres, feature_weights = geometry.centres, geometry.feature_weights
     for cluster in range(len(centres)):
@@ -139,7 +139,7 @@ def _distances(block: NDArray, size: int, geometry: Geometry, out: NDArray) -> N
                 store(out, (cluster, point), 1 / (similarity * similarity))
 
 
-@kernel
+@inlined
 def _memberships(distances: NDArray, size: int, fuzzifier: float, out: NDArray) -> None:
     """Distances are taken relative to each point's least, so that no power can overflow."""
     exponent = 1 / (fuzzifier - 1)
@@ -157,7 +157,7 @@ def _memberships(distances: NDArray, size: int, fuzzifier: float, out: NDArray) 
             store(out, (cluster, point), max(load(out, (cluster, point)) * factor, _TINY))
 
 
-@kernel
+@inlined
 def _bound(lower: NDArray, upper: NDArray, start: int, size: int, influence: Influence, bounds: NDArray) -> None:
     """Order the two memberships, then apply the neighbours and the peers. `lower` and `upper` may be one array."""
     prior, pull = influence.prior, influence.pull
@@ -182,7 +182,7 @@ def _bound(lower: NDArray, upper: NDArray, start: int, size: int, influence: Inf
                 store(bounds, (len(bounds) - 1, cluster, start + point), high)
 
 
-@kernel
+@inlined
 def _weigh(
     lower: NDArray,
     upper: NDArray,
@@ -210,7 +210,7 @@ def _weigh(
             store(lower, (cluster, point), max(powered, _TINY) * weight)
 
 
-@kernel
+@inlined
 def _add(block: NDArray, size: int, distances: NDArray, weights: NDArray, sums: Sums) -> None:
     for cluster in range(len(weights)):
         mass = objective = full(block, 0)
@@ -240,7 +240,7 @@ def _add(block: NDArray, size: int, distances: NDArray, weights: NDArray, sums: 
             sums.squares[feature] += total(square)
 
 
-@kernel
+@inlined
 def _add_ends(block: NDArray, size: int, half_ranges: NDArray, ends: NDArray, shifts: NDArray) -> None:
     """Points beyond an end take their upper weight, and the others their lower."""
     for cluster in range(len(half_ranges)):

@@ -7,62 +7,76 @@ granule that they touch. Only a piece that nodata cuts off from every granule ke
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.granules.slic import Superpixels
+from rsseg.granules.slic import DISTANCE_UNIT, Superpixels
 from rsseg.jit import kernel
-from rsseg.simd import LANES
+from rsseg.simd import LANES, bits, count_bits, load, lowest_bit
 
 SPAN = 2
 """A granule's pixels lie within this many cells of its own."""
 REACH = 4
 """The cells around a pixel whose labels decide its own: two to find the largest pieces, two for the rounds."""
+_WORD = 64
 
 
 def connect(superpixels: Superpixels, step: int) -> NDArray[np.int32]:
-    """Mend `superpixels.labels` in place, and return the flat places of the pixels that stay cut off."""
+    """Mend the labels and distances in place, and return the flat places of the pixels that stay cut off."""
     labels = superpixels.labels
-    starts, parents, sizes, orphans = np.empty((4, labels.size + 1), np.int32)
-    runs = _join_runs(labels, starts, parents, *np.zeros((4, labels.shape[1] + 1), np.int32))
+    starts, parents, sizes, orphans = (np.empty(labels.size + 1, np.int32) for _ in range(4))
+    runs = _join_runs(
+        labels.ravel(), labels.shape[1], starts, parents, *np.zeros((2, 2, labels.shape[1] // _WORD + 1), np.int64)
+    )
     count = _orphans(labels.ravel(), starts, parents[:runs], sizes, np.zeros(len(superpixels.seeds), np.int64), orphans)
     guide = superpixels.guide.reshape(-1)
-    left = _adopt(labels, orphans[:count], sizes, guide, *superpixels.guide_offsets, superpixels.seeds, step)
+    left = _adopt(
+        labels,
+        orphans[:count],
+        sizes,
+        guide,
+        *superpixels.guide_offsets,
+        superpixels.seeds,
+        superpixels.distances,
+        step,
+    )
     return orphans[:left].copy()
 
 
 @kernel
-def _join_runs(
-    labels: NDArray, starts: NDArray, parents: NDArray, here: NDArray, above: NDArray, lowers: NDArray, uppers: NDArray
-) -> int:
+def _join_runs(labels: NDArray, width: int, starts: NDArray, parents: NDArray, here: NDArray, above: NDArray) -> int:
     """Union-find over runs of one label along rows; a piece's root is its first run. Returns the number of runs.
 
-    The last four arrays are a row's scratch. Lists are written at every pixel and advanced by arithmetic, because
-    branches on labels cannot be predicted.
+    For each word of a row's pixels, `here` and `above` hold a bit where a run starts, and the last run before it.
     """
-    height, width = labels.shape
     runs = 0
-    for row in range(height):
-        these, those, first_run = labels[row], labels[max(row - 1, 0)], runs
-        left = -1
-        for column in range(width):
-            starts[np.uintp(runs)] = row * width + column
-            runs += these[column] != left
-            here[column], left = runs - 1, these[column]
-        for run in range(first_run, runs):
-            parents[np.uintp(run)] = run
-        contacts, touching = 0, -1
-        for column in range(width if row else 0):
-            lowers[np.uintp(contacts)], uppers[np.uintp(contacts)] = here[column], above[column]
-            now_touching = these[column] | -(these[column] != those[column])
-            contacts += (now_touching >= 0) & (now_touching != touching)
-            touching = now_touching
-        for contact in range(contacts):
-            lower, upper = parents[np.uintp(lowers[contact])], parents[np.uintp(parents[np.uintp(uppers[contact])])]
-            while parents[np.uintp(upper)] != upper:
-                upper = parents[np.uintp(upper)]
-            while parents[np.uintp(lower)] != lower:
-                lower = parents[np.uintp(lower)]
-            parents[np.uintp(max(lower, upper))] = min(lower, upper)
+    for row_start in range(0, len(labels), width):
+        for word in range(-(-width // _WORD)):
+            first = row_start + word * _WORD
+            size = min(_WORD, width - word * _WORD)
+            opens, is_joined = np.int64(word == 0), 0
+            for part in range(0, size, LANES):
+                own = load(labels, (first + part,))
+                if first + part:
+                    opens |= (bits(own == load(labels, (first + part - 1,))) ^ 0xFFFF) << part
+                else:
+                    opens |= (bits(own == load(labels, (1,))) ^ 0xFFFF) << 1 & 0xFFFF
+                if row_start:
+                    is_joined |= bits(own == load(labels, (first + part - width,))) << part
+            here[0, word], here[1, word] = opens, runs - 1
+            contacts = is_joined & (opens | above[0, word])
+            while opens:
+                starts[np.uintp(runs)], parents[np.uintp(runs)] = first + lowest_bit(opens), runs
+                runs, opens = runs + 1, opens & (opens - 1)
+            while contacts:
+                up_to_here = contacts ^ (contacts - 1)
+                lower = parents[np.uintp(here[1, word] + count_bits(here[0, word] & up_to_here))]
+                upper = parents[np.uintp(parents[np.uintp(above[1, word] + count_bits(above[0, word] & up_to_here))])]
+                while parents[np.uintp(upper)] != upper:
+                    upper = parents[np.uintp(upper)]
+                while parents[np.uintp(lower)] != lower:
+                    lower = parents[np.uintp(lower)]
+                parents[np.uintp(max(lower, upper))] = min(lower, upper)
+                contacts &= contacts - 1
         here, above = above, here
-    starts[runs] = labels.size
+    starts[runs] = len(labels)
     return runs
 
 
@@ -99,6 +113,7 @@ def _adopt(
     row_offsets: NDArray,
     column_offsets: NDArray,
     seeds: NDArray,
+    distances: NDArray,
     step: int,
 ) -> int:
     height, width = labels.shape
@@ -121,6 +136,10 @@ def _adopt(
                 adopter += (distance < least) * (np.intp(label) - adopter)
                 least = min(distance, least)
             adopters[orphan] = adopter
+            phase = np.uintp(row % np.uint32(step) * step + column % np.uint32(step))
+            distances[cell_row, np.uintp(cell_column // LANES), phase, np.uintp(cell_column % LANES)] = min(
+                least / DISTANCE_UNIT + 1, 255
+            )
         left = 0
         for orphan in range(count):
             pixel, adopter = orphans[orphan], adopters[orphan]

@@ -4,14 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.granules.connect import SPAN
-from rsseg.granules.scaling import Scaling, centre_row
+from rsseg.granules.scaling import Scaling, centred
 from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, Granules
 from rsseg.grid import Box
 from rsseg.jit import kernel
 from rsseg.scenes.scene import Pixels
-from rsseg.simd import LANES, aligned_zeros, load, padded, store
+from rsseg.simd import LANES, aligned_zeros, bits, load, lowest_bit, store, transpose
 
 _GREY_LEVELS_PER_SPREAD = 8
+_HALF = LANES // 2
 _NO_LINK = len(NEIGHBOURS)
 
 
@@ -25,19 +26,15 @@ def measure(pixels: Pixels, labels: NDArray, scaling: Scaling, step: int, core: 
     def planes(by_label: NDArray) -> NDArray:
         return np.moveaxis(by_label.reshape(*with_rim.shape, -1)[core.within(with_rim)], -1, 0)
 
-    # The column after the bands is all ones, so that it counts the pixels.
-    interleaved = aligned_zeros((labels.shape[1], padded(bands + 1)))
-    interleaved[:, bands] = 1
-    sums = aligned_zeros(((rows + 2) * (columns + 2), 2, interleaved.shape[1]))
-    _add_moments(*pixels, labels, scaling, reach, aligned_zeros((bands, labels.shape[1])), interleaved, sums)
+    sums = aligned_zeros(((rows + 2) * (columns + 2), bands // _HALF + 1, LANES))
+    _add_moments(*pixels, labels, scaling, reach, *aligned_zeros((2, LANES, LANES)), sums)
     weight, (mean, spread) = np.empty(core.shape, np.float32), np.empty((2, bands, *core.shape), np.float32)
     _finish_moments(sums, scaling.centre, core, columns + 2, weight, mean, spread)
 
     link_of_gap = np.full((2 * SPAN + 2) * (columns + 2), _NO_LINK, np.uint8)
     for link, (down, across) in enumerate(NEIGHBOURS):
-        if abs(across) < columns:
-            link_of_gap[down * (columns + 2) + across] = link
-    borders = np.zeros((len(sums), LANES), np.uint16)
+        link_of_gap[down * (columns + 2) + across] = link
+    borders = np.zeros((len(sums), _NO_LINK + 1), np.uint16)
     _add_borders(labels, reach, link_of_gap, borders)
 
     texture = np.empty((0, *core.shape), np.float32)
@@ -55,20 +52,25 @@ def _add_moments(
     labels: NDArray,
     scaling: Scaling,
     box: Box,
-    centred: NDArray,
-    interleaved: NDArray,
+    by_band: NDArray,
+    by_pixel: NDArray,
     sums: NDArray,
 ) -> None:
+    """A vector of `sums` holds half as many bands, then their squares. After the last band come ones, to count pixels."""
     for row in range(box.top, box.bottom):
-        centre_row(values, valid, row, scaling, centred)
-        for band in range(len(centred)):
-            for column in range(np.uintp(box.left), np.uintp(box.right)):
-                interleaved[column, band] = centred[band, column]
-        for first in range(0, interleaved.shape[1], LANES):
-            for column in range(np.uintp(box.left), np.uintp(box.right)):
-                label, value = labels[row, column], load(interleaved, (column, first))
-                store(sums, (label, 0, first), load(sums, (label, 0, first)) + value)
-                store(sums, (label, 1, first), load(sums, (label, 1, first)) + value * value)
+        for group in range(sums.shape[1]):
+            first = group * _HALF
+            for column in range(box.left // LANES * LANES, box.right, LANES):
+                for place in range(min(len(values) - first, _HALF)):
+                    value = centred(values, valid, first + place, row, column, scaling)
+                    store(by_band, (place, 0), value)
+                    store(by_band, (_HALF + place, 0), value * value)
+                if len(values) - first < _HALF:
+                    store(by_band, (len(values) - first, 0), 1)
+                transpose(by_band, (0, 0), LANES, by_pixel)
+                for lane in range(LANES):
+                    target = (labels[row, np.uintp(column + lane)], group, 0)
+                    store(sums, target, load(sums, target) + load(by_pixel, (lane, 0)))
 
 
 @kernel
@@ -78,27 +80,41 @@ def _finish_moments(
     for row in range(weight.shape[0]):
         for column in range(weight.shape[1]):
             label = np.uintp((core.top + row + 1) * stride + core.left + column + 1)
-            count = weight[row, column] = sums[label, 0, len(centre)]
+            count = weight[row, column] = sums[label, len(centre) // _HALF, len(centre) % _HALF]
             share = np.float32(1) / max(count, np.float32(1))
             for band in range(len(centre)):
-                average = sums[label, 0, band] * share
+                average = sums[label, band // _HALF, band % _HALF] * share
                 mean[band, row, column] = (average + centre[band]) * (count > 0)
                 spread[band, row, column] = np.sqrt(
-                    max(sums[label, 1, band] * share - average * average, np.float32(0))
+                    max(sums[label, band // _HALF, _HALF + band % _HALF] * share - average * average, np.float32(0))
                 )
 
 
 @kernel
 def _add_borders(labels: NDArray, box: Box, link_of_gap: NDArray, borders: NDArray) -> None:
-    """Count each pixel side at the lower of its two labels; nodata, being 0, collects its own."""
-    last_gap = len(link_of_gap) - 1
-    for down, across in ((0, 1), (1, 0)):
-        for row in range(box.top, box.bottom - down):
-            these = labels[row, box.left : box.right - across]
-            those = labels[row + down, box.left + across : box.right]
-            for column in range(len(these)):
-                gap = min(abs(these[column] - those[column]), last_gap)
-                borders[np.uintp(min(these[column], those[column])), link_of_gap[np.uintp(gap)]] += 1
+    """Count each pixel side at the lower of its two labels; nodata, being 0, collects its own.
+
+    A row's last pixel also meets the next row's first, but their cells are too far apart to be linked.
+    """
+    flat, width, last_gap = labels.reshape(-1), labels.shape[1], len(link_of_gap) - 1
+    for row in range(box.top, box.bottom):
+        for first in range(box.left // LANES * LANES, box.right, 2 * LANES):
+            for step in (1, width):
+                differs, start = 0, row * width + first
+                for part in range(0, min(2 * LANES, width - first), LANES):
+                    if start + part + step + LANES <= len(flat):
+                        differs |= (
+                            bits(load(flat, (start + part,)) == load(flat, (start + part + step,))) ^ 0xFFFF
+                        ) << part
+                    elif step == 1:
+                        differs |= (
+                            (bits(load(flat, (start + part,)) == load(flat, (start + part - 1,))) ^ 0xFFFF) >> 1 << part
+                        )
+                while differs:
+                    pixel = np.uintp(start + lowest_bit(differs))
+                    one, other = flat[pixel], flat[pixel + np.uintp(step)]
+                    borders[np.uintp(min(one, other)), link_of_gap[np.uintp(min(abs(one - other), last_gap))]] += 1
+                    differs &= differs - 1
 
 
 def _cooccurrence(pixels: Pixels, labels: NDArray, scaling: Scaling, count: int) -> NDArray[np.float64]:
@@ -137,8 +153,7 @@ def owners_of(labels: NDArray, step: int, core: Box) -> NDArray[np.uint8]:
     owner_of_gap = np.full(2 * SPAN * stride + 2 * SPAN + 2, NO_GRANULE, np.uint8)
     for owner in range(NO_GRANULE):
         down, across = divmod(owner, 2 * SPAN + 1)
-        if abs(across - SPAN) < stride - 2:
-            owner_of_gap[down * stride + across] = owner
+        owner_of_gap[down * stride + across] = owner
     owners = np.empty(core.scaled(step).shape, np.uint8)
     corners = (core.left + 1 - SPAN + np.arange(owners.shape[1]) // step).astype(np.int32)
     _encode(labels, core.scaled(step), step, stride, corners, owner_of_gap, owners)

@@ -32,13 +32,15 @@ def number_granules(tiling: Tiling, workers: Workers) -> NDArray[np.int32]:
 
 def _label_by_cell(tiling: Tiling, labels: NDArray, is_used: NDArray, tile: Box) -> NDArray[np.intp]:
     """Returns the flat places of the tile's cut-off pixels."""
-    found = tiling.labelled(tile)
-    box = tiling.pixels_of(tile)
+    found, box = tiling.labelled(tile), tiling.pixels_of(tile)
+    if found is None:
+        labels[box.within(tiling.scene.grid.box)] = 0
+        return np.zeros(0, np.intp)
     rows, columns = np.ogrid[found.work.top - 1 : found.work.bottom + 1, found.work.left - 1 : found.work.right + 1]
     numbers = (1 + rows * tiling.cells.right + columns).astype(np.int32).ravel()
     numbers[0] = 0
     work = found.work.scaled(tiling.step)
-    _renumber(found.labels[box.within(work)], numbers, is_used, labels[box.within(tiling.scene.grid.box)])
+    _renumber(found.superpixels.labels[box.within(work)], numbers, is_used, labels[box.within(tiling.scene.grid.box)])
     rows, columns = np.divmod(found.cut_off.astype(np.intp), work.shape[1]) + np.array([[work.top], [work.left]])
     is_inside = (box.top <= rows) & (rows < box.bottom) & (box.left <= columns) & (columns < box.right)
     return rows[is_inside] * labels.shape[1] + columns[is_inside]

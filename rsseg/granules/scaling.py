@@ -1,24 +1,26 @@
 """A scene's own band scaling, under which its superpixels are drawn."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.jit import kernel
+from rsseg.jit import inlined
+from rsseg.simd import load, where
 
 TAIL = 0.001
 """The share of values at each end that has no say in a band's spread."""
-_KEPT_VARIANCE = 0.99
+_KEPT_VARIANCE = 0.98
 _MAX_CHANNELS = 12
 _OVERFLOW_SPREADS = 1000
 
 
 class Scaling(NamedTuple):
-    centre: NDArray[np.float64]
+    centre: NDArray[np.float32]
     """(band,)"""
     spread: NDArray[np.float64]
     """(band,): the standard deviation without the tails; 0 for a constant band."""
+    limit: NDArray[np.float32]
     projection: NDArray[np.float32]
     """(channel, band): centred values to guide channels, whose squared distance is a mean over standardised bands."""
 
@@ -32,7 +34,12 @@ class Scaling(NamedTuple):
         variances, axes = np.linalg.eigh(standard @ standard.T / standard.shape[1])
         needed = 1 + np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * variances.sum())
         leading = axes.T[::-1][: min(needed, _MAX_CHANNELS)]
-        return cls(centre, spread, np.ascontiguousarray(leading * factors, np.float32))
+        return cls(
+            centre.astype(np.float32),
+            spread,
+            (_OVERFLOW_SPREADS * spread).astype(np.float32),
+            np.ascontiguousarray(leading * factors, np.float32),
+        )
 
 
 def without_tails(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -43,11 +50,12 @@ def without_tails(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(low < high, values.clip(low, high), values)
 
 
-@kernel
-def centre_row(values: NDArray, valid: NDArray, row: int, scaling: Scaling, out: NDArray[np.float32]) -> None:
-    """Write one row of (band, row, column) `values`, centred, to (band, column) `out`; 0 where not valid."""
-    for band in range(values.shape[0]):
-        centre, limit = scaling.centre[band], np.float32(_OVERFLOW_SPREADS * scaling.spread[band])
-        for column in range(values.shape[2]):
-            value = min(max(np.float32(values[band, row, column] - centre), -limit), limit)
-            out[band, column] = value if valid[row, column] else np.float32(0)
+@inlined
+def centred(values: NDArray, valid: NDArray, band: int, row: int, column: int, scaling: Scaling) -> Any:
+    """A vector of (band, row, column) `values`, centred and kept from overflowing; 0 where not valid."""
+    limit = scaling.limit[band]
+    return where(
+        load(valid, (row, column)) > 0,
+        min(max(load(values, (band, row, column)) - scaling.centre[band], -limit), limit),
+        0,
+    )

@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.granules.scaling import Scaling, centre_row
-from rsseg.jit import kernel
+from rsseg.granules.scaling import Scaling, centred
+from rsseg.jit import inlined, kernel
 from rsseg.scenes.scene import Pixels
-from rsseg.simd import LANES, aligned_zeros, full, load, padded, rounded, store, where
+from rsseg.simd import LANES, aligned_empty, aligned_zeros, full, load, rounded, store, transpose, where
 
-SWEEPS = 4
+SWEEPS = 3
 REACH = 2 * SWEEPS - 1
 
 GUIDE_UNIT = 128
 """Guide values are int16, which halves the memory traffic; this many make one standard deviation."""
+DISTANCE_UNIT = GUIDE_UNIT**2 / 32
 _GUIDE_LIMIT = 32_000
+_SPAN = 16 * LANES
 _OWN_CELL = 4
 _NO_CHOICE = 9
 _FAR = 1e30
@@ -37,18 +39,29 @@ class Superpixels(NamedTuple):
     """(cell row, block of cells, phase, channel, lane)"""
     guide_offsets: tuple[NDArray[np.intp], NDArray[np.intp]]
     """By row and by column; their sum is a pixel's first channel in the flat `guide`, and each next is LANES on."""
+    distances: NDArray[np.uint8]
+    """(cell row, block of cells, phase, lane): squared, from the granule's centre, in DISTANCE_UNITs and rounded up."""
     seeds: NDArray[np.float32]
     """(label, 2 + channel): each centre's cell row, cell column and spectrum. Label 0 is infinitely far."""
 
 
 def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float) -> Superpixels:
-    """The sides of `pixels` are multiples of `step`."""
+    """`pixels` hold whole cells, and a multiple of LANES of them across. Their values are not float64."""
     rows, columns = (side // step for side in pixels.valid.shape)
-    blocks, channels = padded(columns) // LANES, len(scaling.projection)
-    guide = aligned_zeros((rows, blocks, step * step, channels, LANES), np.int16)
-    choices = np.full((rows, blocks, step * step, LANES), _NO_CHOICE, np.uint8)
-    centred = aligned_zeros((len(pixels.values), blocks * LANES * step))
-    _regroup(*pixels, scaling, step, centred, aligned_zeros((channels, centred.shape[1]), np.int16), guide, choices)
+    blocks, channels = columns // LANES, len(scaling.projection)
+    guide = aligned_empty((rows, blocks, step * step, channels, LANES), np.int16)
+    choices, distances = np.empty((2, rows, blocks, step * step, LANES), np.uint8)
+    projected = aligned_zeros((channels + 1, (columns + 1) * step + 4 * LANES))
+    _regroup(
+        *pixels,
+        scaling,
+        step,
+        aligned_zeros((len(pixels.values), _SPAN)),
+        projected,
+        aligned_zeros((LANES, LANES)),
+        guide,
+        choices,
+    )
 
     centres = np.zeros((rows + 2, _SPECTRUM + channels, blocks * LANES + 2), np.float32)
     _seed(guide, choices, step, centres)
@@ -59,16 +72,20 @@ def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float)
         block = aligned_zeros((len(phases), _SPECTRUM + channels + 1, LANES))
         block[:, _COUNT], (block[:, _ROW], block[:, _COLUMN]) = 1, np.divmod(phases[:, None], step)
         sums = np.zeros_like(centres[: len(centres) * (sweep < SWEEPS - 1)])
-        _sweep(guide, choices, phases, centres, sums, terms, block, step, stiffness)
+        _sweep(guide, choices, distances, phases, centres, sums, terms, block, step, stiffness)
         _move(sums, centres)
 
     labels = np.empty(pixels.valid.shape, np.int32)
     down, across = np.divmod(np.arange(_NO_CHOICE + 1), 3)
-    _label(choices, step, down * (columns + 2) + across, labels)
+    _label(choices, step, np.where(down < 3, down * (columns + 2) + across, -(2**30)), labels)
     seeds = np.empty((rows + 2, columns + 2, 2 + channels), np.float32)
     seeds[..., 0], seeds[..., 1] = np.ogrid[-1 : rows + 1, -1 : columns + 1]
-    seeds[..., 2:], seeds[0, 0] = centres[:, _SPECTRUM:, : columns + 2].transpose(0, 2, 1), np.inf
-    return Superpixels(labels, guide, _guide_offsets(guide, labels.shape, step), seeds.reshape(-1, 2 + channels))
+    for channel in range(channels):
+        seeds[..., 2 + channel] = centres[:, _SPECTRUM + channel]
+    seeds[0, 0] = np.inf
+    return Superpixels(
+        labels, guide, _guide_offsets(guide, labels.shape, step), distances, seeds.reshape(-1, 2 + channels)
+    )
 
 
 def _guide_offsets(guide: NDArray, shape: tuple[int, ...], step: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -92,32 +109,56 @@ def _regroup(
     valid: NDArray,
     scaling: Scaling,
     step: int,
-    centred: NDArray,
+    bands: NDArray,
     projected: NDArray,
+    square: NDArray,
     guide: NDArray,
     choices: NDArray,
 ) -> None:
-    """Fill `guide`, and start each valid pixel in its own cell. `centred` and `projected` are a row's scratch."""
-    channels, bands = scaling.projection.shape
+    """Fill `guide`, and start each valid pixel in its own cell. `bands`, `projected` and `square` are scratch."""
+    channels = len(scaling.projection)
     for row in range(valid.shape[0]):
-        centre_row(values, valid, row, scaling, centred)
-        for column in range(0, centred.shape[1], LANES):
-            for channel in range(channels):
-                value = full(centred, 0)
-                for band in range(bands):
-                    value += load(centred, (band, column)) * scaling.projection[channel, band]
-                store(projected, (channel, column), rounded(min(max(value * GUIDE_UNIT, -_GUIDE_LIMIT), _GUIDE_LIMIT)))
+        for start in range(0, valid.shape[1], _SPAN):
+            _project(values, valid, row, start, min(_SPAN, valid.shape[1] - start), scaling, bands, projected)
         cell_row, first_phase = row // step, row % step * step
         for block in range(guide.shape[1]):
-            lanes = min(LANES, valid.shape[1] // step - block * LANES)
-            for across in range(step):
-                first, phase = np.uintp(block * LANES * step + across), np.uintp(first_phase + across)
-                for channel in range(channels):
-                    for lane in range(LANES):
-                        guide[cell_row, block, phase, channel, lane] = projected[channel, first + np.uintp(lane * step)]
-                for lane in range(lanes):
-                    is_valid = valid[row, first + np.uintp(lane * step)]
-                    choices[cell_row, block, phase, lane] = _OWN_CELL if is_valid else _NO_CHOICE
+            for plane in range(channels + 1):
+                for first in range(0, step, LANES):
+                    transpose(projected, (plane, block * LANES * step + first), step, square)
+                    for across in range(min(step - first, LANES)):
+                        phase, value = first_phase + first + across, load(square, (across, 0))
+                        if plane < channels:
+                            store(guide, (cell_row, block, phase, plane, 0), value)
+                        else:
+                            store(choices, (cell_row, block, phase, 0), value)
+
+
+@inlined
+def _project(
+    values: NDArray, valid: NDArray, row: int, start: int, size: int, scaling: Scaling, bands: NDArray, out: NDArray
+) -> None:
+    """Write part of a row's guide channels to `out`, and its starting choices after them."""
+    channels = len(scaling.projection)
+    for column in range(start, start + size, LANES):
+        store(out, (channels, column), where(load(valid, (row, column)) > 0, _OWN_CELL, _NO_CHOICE))
+    for band in range(len(bands)):
+        for column in range(0, size, LANES):
+            store(bands, (band, column), centred(values, valid, band, row, start + column, scaling))
+    for channel in range(channels):
+        for column in range(0, size, 4 * LANES):  # both arrays have room for the excess
+            first = second = third = fourth = full(bands, 0)
+            for band in range(len(bands)):
+                factor = scaling.projection[channel, band] * np.float32(GUIDE_UNIT)
+                first += load(bands, (band, column)) * factor
+                second += load(bands, (band, column + LANES)) * factor
+                third += load(bands, (band, column + 2 * LANES)) * factor
+                fourth += load(bands, (band, column + 3 * LANES)) * factor
+            for place, value in enumerate((first, second, third, fourth)):
+                store(
+                    out,
+                    (channel, start + column + place * LANES),
+                    rounded(min(max(value, -_GUIDE_LIMIT), _GUIDE_LIMIT)),
+                )
 
 
 @kernel
@@ -157,6 +198,7 @@ def _move(sums: NDArray, centres: NDArray) -> None:
 def _sweep(
     guide: NDArray,
     choices: NDArray,
+    distances: NDArray,
     phases: NDArray,
     centres: NDArray,
     sums: NDArray,
@@ -165,7 +207,7 @@ def _sweep(
     step: int,
     stiffness: float,
 ) -> None:
-    """Let the pixels at `phases` choose their nearest centres, and add them to `sums` unless it is empty.
+    """Let the pixels at `phases` choose their nearest centres, and add them to `sums`; if that is empty, fill `distances`.
 
     `block` holds their planes, as the centres have them, and then their choices.
     """
@@ -177,14 +219,24 @@ def _sweep(
                 for plane in range(_SPECTRUM, planes):
                     store(block, (place, plane, 0), load(guide, (row, index, phase, plane - _SPECTRUM, 0)))
                 is_valid = load(choices, (row, index, phase, 0)) < _NO_CHOICE
-                choice = where(is_valid, _nearest(block, place, terms), _NO_CHOICE)
+                choice, distance = _nearest(block, place, terms)
+                choice = where(is_valid, choice, _NO_CHOICE)
                 store(block, (place, planes, 0), choice)
-                store(choices, (row, index, phase, 0), choice)
+                if not len(sums):
+                    for plane in range(_ROW, planes):
+                        value = load(block, (place, plane, 0))
+                        distance += value * value * (stiffness if plane < _SPECTRUM else 1.0)
+                    store(
+                        distances,
+                        (row, index, phase, 0),
+                        where(is_valid, min(distance * (1 / DISTANCE_UNIT) + 1, 255), 0),
+                    )
+                    store(choices, (row, index, phase, 0), choice)
             if len(sums):
                 _add_up(block, row, index * LANES, step, terms, sums)
 
 
-@kernel
+@inlined
 def _expand_distances(centres: NDArray, row: int, column: int, step: int, stiffness: float, terms: NDArray) -> None:
     """Write each candidate's squared distance, less the pixel's own square, as a linear form in the pixel's planes."""
     for candidate in range(9):
@@ -199,7 +251,7 @@ def _expand_distances(centres: NDArray, row: int, column: int, step: int, stiffn
         store(terms, (candidate, _COUNT, 0), where(is_alive, constant, _FAR))
 
 
-@kernel
+@inlined
 def _nearest(block: NDArray, place: int, terms: NDArray) -> Any:
     """The nine distances are three rows of three, so that all stay in registers."""
     zero = full(terms, 0)
@@ -212,10 +264,10 @@ def _nearest(block: NDArray, place: int, terms: NDArray) -> Any:
     least, choice = full(terms, _FAR), full(terms, _OWN_CELL)
     for candidate, distance in enumerate(above + level + below):
         choice, least = where(distance < least, candidate, choice), min(distance, least)
-    return choice
+    return choice, least
 
 
-@kernel
+@inlined
 def _add_terms(distances: Any, value: Any, terms: NDArray, first: int, plane: int) -> Any:
     return (
         distances[0] + value * load(terms, (first, plane, 0)),
@@ -224,7 +276,7 @@ def _add_terms(distances: Any, value: Any, terms: NDArray, first: int, plane: in
     )
 
 
-@kernel
+@inlined
 def _add_up(block: NDArray, row: int, column: int, step: int, parts: NDArray, sums: NDArray) -> None:
     planes = sums.shape[1]
     for first in range(0, 9, 3):
@@ -248,7 +300,7 @@ def _add_up(block: NDArray, row: int, column: int, step: int, parts: NDArray, su
                 store(sums, target, load(sums, target) + part)
 
 
-@kernel
+@inlined
 def _shift(plane: int, down: int, across: int, step: int) -> int:
     """How far a candidate's cell lies from the pixel's own, in one plane."""
     return step * (down - 1 if plane == _ROW else across - 1 if plane == _COLUMN else 0)
@@ -258,10 +310,9 @@ def _shift(plane: int, down: int, across: int, step: int) -> int:
 def _label(choices: NDArray, step: int, offsets: NDArray, labels: NDArray) -> None:
     columns = labels.shape[1] // step
     for row in range(labels.shape[0]):
-        cell_row = row // step
-        for across in range(step):
-            phase = np.uintp(row % step * step + across)
-            for cell in range(columns):
-                choice = choices[cell_row, cell // LANES, phase, cell % LANES]
-                label = cell_row * (columns + 2) + cell + offsets[choice]
-                labels[row, np.uintp(cell * step + across)] = label * (choice != _NO_CHOICE)
+        for block in range(choices.shape[1]):
+            corner = row // step * (columns + 2) + block * LANES
+            for across in range(step):
+                own, first = choices[row // step, block, row % step * step + across], block * LANES * step + across
+                for lane in range(LANES):
+                    labels[row, np.uintp(first + lane * step)] = max(corner + lane + offsets[own[lane]], 0)

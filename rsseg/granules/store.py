@@ -1,7 +1,11 @@
 """The granule store: one file a tile. It bounds memory and lets a run resume, and is safe to delete between runs."""
 
+import json
+import math
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,13 +72,20 @@ class Store:
         if self.tiling.step == 1:
             return self.tiling.granulate(tile)
         try:
-            record = np.load(self._path(tile), mmap_mode="r").view(np.ndarray)
-        except (OSError, ValueError, EOFError) as error:
+            with self._path(tile).open("rb") as file:
+                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            layouts = [(dtype, tuple(shape)) for dtype, shape in json.loads(content.readline())]
+            starts = accumulate(
+                (np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in layouts), initial=content.tell()
+            )
+            *planes, places, values, borders, owners = (
+                np.ndarray(shape, dtype, content, start) for (dtype, shape), start in zip(layouts, starts, strict=False)
+            )
+        except (OSError, ValueError, TypeError) as error:
             raise OutputError(
                 f"{self._path(tile)}: these granules are missing or damaged; run again to remake them."
             ) from error
-        granules, strays = (kind(*(record[name][0] for name in kind._fields)) for kind in (Granules, Strays))
-        return Tile(granules, record["owners"][0], strays)  # type: ignore[arg-type]
+        return Tile(Granules._make([*planes, borders]), owners, Strays(places, values))
 
     def windows(self, boxes: list[Box]) -> list[Granules]:
         """The granules of boxes that lie near each other. They may reach outside the scene."""
@@ -100,15 +111,15 @@ class Store:
         return means, is_valid
 
     def _path(self, tile: Box) -> Path:
-        return self.folder / f"{tile.top}-{tile.left}.npy"
+        return self.folder / f"{tile.top}-{tile.left}.tile"
 
     def _save(self, box: Box, tile: Tile) -> None:
-        """As one NumPy record, so that a neighbour can map just the edge that it needs."""
-        arrays = {**tile.granules._asdict(), **tile.strays._asdict(), "owners": tile.owners}
-        layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()])
+        """A line of types and shapes, then the bare arrays, widest first; so a neighbour can map just the edge that it needs."""
+        arrays = [*tile.granules[:-1], *tile.strays, tile.granules.borders, tile.owners]
+        layouts = json.dumps([(array.dtype.str, array.shape) for array in arrays])
         with replacing(self._path(box)) as partial, partial.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, {"descr": layout.descr, "fortran_order": False, "shape": (1,)})
-            file.writelines(np.ascontiguousarray(array).data for array in arrays.values() if array.size)
+            file.write(f"{layouts:<511}\n".encode())
+            file.writelines(np.ascontiguousarray(array).data for array in arrays if array.size)
 
 
 def occupied_patches(weight: NDArray) -> NDArray[np.intp]:

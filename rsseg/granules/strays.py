@@ -1,15 +1,17 @@
 """Finds the pixels that a granule's mean would hide: those of roads and streams too thin to form granules."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.granules.scaling import Scaling
-from rsseg.granules.slic import GUIDE_UNIT, Superpixels
+from rsseg.granules.slic import DISTANCE_UNIT, GUIDE_UNIT, Superpixels
 from rsseg.granules.table import Granules, Strays
 from rsseg.grid import Box
 from rsseg.jit import kernel
 from rsseg.scenes.scene import Pixels
-from rsseg.simd import LANES
+from rsseg.simd import LANES, bits, load, lowest_bit, where
 
 _LEAST_SQUARED_DISTANCE, _CALM_VARIANCES = 0.3, 8
 """A pixel stands out beyond this distance from its granule, and beyond this many variances of the calmest one nearby."""
@@ -29,51 +31,70 @@ def thresholds(granules: Granules, scaling: Scaling) -> NDArray[np.float32]:
     return np.maximum(_CALM_VARIANCES * calmest, _LEAST_SQUARED_DISTANCE) * GUIDE_UNIT**2
 
 
-def find_strays(pixels: Pixels, superpixels: Superpixels, box: Box, limits: NDArray) -> Strays:
-    """Among the pixels of `box`, to which their places are relative. `limits` are the `thresholds` of its cells."""
-    places, step = np.empty(box.shape[0] * box.shape[1] + 1, np.int32), box.shape[0] // len(limits)
-    guide, centres = superpixels.guide.reshape(-1), superpixels.seeds[:, 2:].copy()
-    count = _find(
-        superpixels.labels, guide, *superpixels.guide_offsets, centres, box, limits.repeat(step, 1), step, places
+def find_strays(pixels: Pixels, superpixels: Superpixels, core: Box, limits: NDArray) -> Strays:
+    """Among the pixels of the cells `core`, to which their places are relative. `limits` are its `thresholds`."""
+    rows, blocks, phases, _ = superpixels.distances.shape
+    step, width = math.isqrt(phases), pixels.valid.shape[1]
+    everywhere = np.full((rows, blocks * LANES), np.inf, np.float32)
+    everywhere[core.within(Box(0, 0, *everywhere.shape))] = limits
+    candidates = np.empty(pixels.valid.size, np.int32)
+    count = _far_pixels(superpixels.distances, everywhere, step, candidates)
+    guide, labels = superpixels.guide.reshape(-1), superpixels.labels
+    count = _keep_strays(
+        candidates[:count], labels, guide, *superpixels.guide_offsets, superpixels.seeds, everywhere, step
     )
-    rows, columns = np.divmod(places[:count], box.shape[1])
-    flat = (rows + box.top) * pixels.valid.shape[1] + columns + box.left
+    flat = candidates[:count]
+    places = (flat // width - core.top * step) * (core.shape[1] * step) + flat % width - core.left * step
     return Strays(
-        places[:count].copy(), pixels.values.reshape(len(pixels.values), -1).take(flat, axis=1).astype(np.float32)
+        places.astype(np.int32), pixels.values.reshape(len(pixels.values), -1).take(flat, axis=1).astype(np.float32)
     )
 
 
 @kernel
-def _find(
+def _far_pixels(distances: NDArray, limits: NDArray, step: int, out: NDArray) -> int:
+    count = 0
+    for row in range(distances.shape[0]):
+        for block in range(distances.shape[1]):
+            limit = load(limits, (row, block * LANES)) * (1 / DISTANCE_UNIT)
+            limit = where(limit < np.inf, min(limit, 254), limit)
+            for down in range(step):
+                for across in range(step):
+                    far = bits(load(distances, (row, block, down * step + across, 0)) > limit)
+                    while far:
+                        out[count] = (
+                            (row * step + down) * limits.shape[1] + block * LANES + lowest_bit(far)
+                        ) * step + across
+                        count, far = count + 1, far & (far - 1)
+    return count
+
+
+@kernel
+def _keep_strays(
+    places: NDArray,
     labels: NDArray,
     guide: NDArray,
     row_offsets: NDArray,
     column_offsets: NDArray,
-    centres: NDArray,
-    box: Box,
+    seeds: NDArray,
     limits: NDArray,
     step: int,
-    places: NDArray,
 ) -> int:
-    (height, width), channels, count = labels.shape, centres.shape[1], 0
-    for row in range(box.top, box.bottom):
-        row_limits = limits[(row - box.top) // step]
-        for column in range(box.left, box.right):
-            label = np.uintp(labels[row, np.uintp(column)])
-            own, distance = row_offsets[row] + column_offsets[np.uintp(column)], np.float32(0)
-            for channel in range(channels):
-                distance += (np.float32(guide[np.uintp(own + channel * LANES)]) - centres[label, channel]) ** 2
-            if (distance > row_limits[np.uintp(column - box.left)]) & (label != 0):
-                alike = -1
-                for other_row in range(max(row - 1, 0), min(row + 2, height)):
-                    for other_column in range(max(column - 1, 0), min(column + 2, width)):
-                        other, gap = row_offsets[other_row] + column_offsets[np.uintp(other_column)], np.float32(0)
-                        for channel in range(0, channels * LANES, LANES):
-                            gap += (
-                                np.float32(guide[np.uintp(own + channel)])
-                                - np.float32(guide[np.uintp(other + channel)])
-                            ) ** 2
-                        alike += (gap < _ALIKE * distance) & (labels[other_row, np.uintp(other_column)] != 0)
-                places[count] = (row - box.top) * (box.right - box.left) + column - box.left
-                count += alike >= 2
+    (height, width), channels, count = labels.shape, seeds.shape[1] - 2, 0
+    for place in places:
+        row, column = np.uint32(place) // np.uint32(width), np.uint32(place) % np.uint32(width)
+        label, own, distance = np.uintp(labels[row, column]), row_offsets[row] + column_offsets[column], np.float32(0)
+        for channel in range(channels):
+            distance += (np.float32(guide[np.uintp(own + channel * LANES)]) - seeds[label, 2 + channel]) ** 2
+        if distance > limits[row // np.uint32(step), column // np.uint32(step)]:
+            alike = -1
+            for other_row in range(max(row - 1, 0), min(row + 2, height)):
+                for other_column in range(max(column - 1, 0), min(column + 2, width)):
+                    other, gap = row_offsets[other_row] + column_offsets[np.uintp(other_column)], np.float32(0)
+                    for channel in range(0, channels * LANES, LANES):
+                        gap += (
+                            np.float32(guide[np.uintp(own + channel)]) - np.float32(guide[np.uintp(other + channel)])
+                        ) ** 2
+                    alike += (gap < _ALIKE * distance) & (labels[other_row, np.uintp(other_column)] != 0)
+            places[count] = place
+            count += alike >= 2
     return count

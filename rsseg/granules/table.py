@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from rsseg.granules.connect import SPAN
 from rsseg.grid import Box
 
-NEIGHBOURS = ((0, 1), (1, 0), (1, -1), (1, 1), (0, 2), (2, 0), (1, -2), (1, 2), (2, -1), (2, 1), (2, -2), (2, 2))
-"""The (down, across) steps to the cells whose granules a granule may be linked to; each link is kept at one end."""
+NEIGHBOURS = ((0, 1), (1, 0), (1, -1), (1, 1))
+"""The (down, across) steps to the cells that a granule is linked to; each link is kept at one end. Granules of cells
+farther apart share about 1% of all borders, and linking them would triple the cost of every step over the graph."""
 NO_GRANULE = (2 * SPAN + 1) ** 2
 """A pixel's `owner` counts through the cells within SPAN of its own, in row order; this value is nodata."""
 
@@ -30,6 +31,11 @@ class Granules(NamedTuple):
     """(3, ...): grey-level contrast, correlation and homogeneity; no planes unless asked for."""
     borders: NDArray[np.uint8]
     """(neighbour, ...): the pixel sides shared with each of the first NEIGHBOURS."""
+
+    @classmethod
+    def none(cls, shape: tuple[int, int], bands: int, cooccurrence: bool) -> Granules:
+        planes = (np.zeros((*count, *shape), np.float32) for count in ((), (bands,), (bands,), (3 * cooccurrence,)))
+        return cls._make([*planes, np.zeros((len(NEIGHBOURS), *shape), np.uint8)])
 
     def cut(self, rows: slice, columns: slice) -> Granules:
         return Granules(*(plane[..., rows, columns] for plane in self))
@@ -65,6 +71,10 @@ class Strays(NamedTuple):
     """(stray,): flat positions in the tile's pixels."""
     values: NDArray[np.float32]
     """(band, stray)"""
+
+    @classmethod
+    def none(cls, bands: int) -> Strays:
+        return cls(np.empty(0, np.int32), np.empty((bands, 0), np.float32))
 
 
 class Tile(NamedTuple):

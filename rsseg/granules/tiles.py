@@ -14,12 +14,13 @@ from rsseg.granules.strays import find_strays, thresholds
 from rsseg.granules.table import NO_GRANULE, Granules, Strays, Tile
 from rsseg.grid import Box
 from rsseg.scenes.scene import Pixels, Scene
+from rsseg.simd import padded
 
 PATCH = 12
 """The side, in cells, of the patches in which granules are sampled. Tiles hold whole patches."""
 _HALO = slic.REACH + connect.REACH + connect.SPAN + 1
-_TILE_VALUES = 10_000_000
-_TILE_PIXELS = 1300**2
+_TILE_VALUES = 20_000_000
+_TILE_PIXELS = 1320**2
 _TILE_CELLS = (4 * PATCH, 32 * PATCH)
 
 
@@ -27,10 +28,8 @@ class Labelled(NamedTuple):
     work: Box
     """The cells of a tile with its halo."""
     pixels: Pixels
-    labels: NDArray[np.int32]
+    superpixels: slic.Superpixels
     cut_off: NDArray[np.int32]
-    superpixels: slic.Superpixels | None = None
-    """None where no pixel is valid."""
 
 
 def step_for(size: int) -> int:
@@ -63,30 +62,34 @@ class Tiling:
     def pixels_of(self, cells: Box) -> Box:
         return cells.scaled(self.step).clipped(self.scene.grid.box)
 
-    def labelled(self, tile: Box) -> Labelled:
+    def labelled(self, tile: Box) -> Labelled | None:
+        """None if no pixel nearby is valid."""
         work = tile.grown(_HALO).clipped(self.cells)
-        pixels = self.scene.read(work.scaled(self.step))
-        if not pixels.valid.any():
-            return Labelled(work, pixels, np.zeros(pixels.valid.shape, np.int32), np.zeros(0, np.int32))
+        work = work._replace(right=work.left + padded(work.shape[1]))
+        values, valid = self.scene.read(work.scaled(self.step))
+        if not valid.any():
+            return None
+        with np.errstate(over="ignore"):  # only fill values are too large
+            pixels = Pixels(values.astype(np.float32) if values.itemsize > 4 else values, valid)
         superpixels = slic.superpixels(pixels, self.scaling, self.step, self.compactness)
-        return Labelled(work, pixels, superpixels.labels, connect.connect(superpixels, self.step), superpixels)
+        return Labelled(work, pixels, superpixels, connect.connect(superpixels, self.step))
 
     def granulate(self, tile: Box) -> Tile:
-        no_strays = Strays(np.empty(0, np.int32), np.empty((len(self.scene.bands), 0), np.float32))
+        bands = len(self.scene.bands)
         if self.step == 1:
             granules = self._pixel_granules(tile)
-            return Tile(granules, np.where(granules.weight, NO_GRANULE // 2, NO_GRANULE).astype(np.uint8), no_strays)
-        work, pixels, labels, _, superpixels = self.labelled(tile)
+            return Tile(
+                granules, np.where(granules.weight, NO_GRANULE // 2, NO_GRANULE).astype(np.uint8), Strays.none(bands)
+            )
+        if (found := self.labelled(tile)) is None:
+            owners = np.full(tile.scaled(self.step).shape, NO_GRANULE, np.uint8)
+            return Tile(Granules.none(tile.shape, bands, self.cooccurrence), owners, Strays.none(bands))
+        work, pixels, superpixels, _ = found
         core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
         measured = core.grown(1).clipped(Box(0, 0, *work.shape))
-        granules, inner = (
-            measure(pixels, labels, self.scaling, self.step, measured, self.cooccurrence),
-            core.within(measured),
-        )
-        strays = no_strays
-        if superpixels:
-            strays = find_strays(pixels, superpixels, core.scaled(self.step), thresholds(granules, self.scaling)[inner])
-        return Tile(granules.cut(*inner), owners_of(labels, self.step, core), strays)
+        granules = measure(pixels, superpixels.labels, self.scaling, self.step, measured, self.cooccurrence)
+        strays = find_strays(pixels, superpixels, core, thresholds(granules, self.scaling)[core.within(measured)])
+        return Tile(granules.cut(*core.within(measured)), owners_of(superpixels.labels, self.step, core), strays)
 
     def _pixel_granules(self, box: Box) -> Granules:
         """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
-from rsseg.jit import kernel
+from rsseg.jit import inlined, kernel
 from rsseg.simd import LANES, aligned_zeros, full, load, log, padded, sqrt, store, where
 
 COMPONENTS = 8
@@ -195,7 +195,7 @@ def _transform(means: NDArray, spreads: NDArray, group: _Transform, spectra: NDA
                 store(spectra, (axis, cell), load(spectra, (axis, cell)) + value * group.projection[axis, row])
 
 
-@kernel
+@inlined
 def _arcsinh(value: Any) -> Any:
     size = log(max(value, 0 - value) + sqrt(value * value + 1))
     return where(value < 0, 0 - size, size)

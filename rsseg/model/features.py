@@ -49,7 +49,7 @@ class FeatureSpace:
     has_neighbours: bool
 
     reach = _STEPS
-    """The cells around a granule that its features noticeably depend on."""
+    """The cells around a granule that its features depend on."""
 
     @classmethod
     def fit(cls, sample: GranuleSample, groups: Sequence[BandGroup], has_neighbours: bool) -> FeatureSpace:

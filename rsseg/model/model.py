@@ -62,17 +62,10 @@ class Model:
 
     def check(self) -> None:
         """Kernels trust their arrays' shapes, so a model from a file is first tried on one granule."""
-        bands, one = len(self.band_names), np.ones((1, 1, 1), np.float32)
-        table = Granules(
-            one[0],
-            one.repeat(bands, 0),
-            one.repeat(bands, 0),
-            one.repeat(3 * self.space.has_cooccurrence, 0),
-            np.zeros((2, 1, 1), np.uint8),
-        )
+        bands = len(self.band_names)
         for group in self.space.groups:
             group.check(bands)
-        points = self.space.features(table).points
+        points = self.space.features(Granules.none((1, 1), bands, self.space.has_cooccurrence)).points
         for rule in (self.shared, *(rule for fit in self.founders for rule in fit.rules)):
             if not np.isfinite(memberships := rule.memberships(points)).all() or len(memberships) != len(self.legend):
                 raise ValueError("its rules do not give its classes")

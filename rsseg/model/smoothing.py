@@ -22,7 +22,7 @@ class Smoothing:
 
     @property
     def reach(self) -> int:
-        """In cells. Links span up to two, but what crosses that many at every step is too faint to show."""
+        """In cells."""
         return self.steps
 
     def __call__(self, memberships: NDArray, features: Features, pinned: NDArray | None) -> NDArray:
@@ -36,5 +36,5 @@ class Smoothing:
         return current
 
 
-DIFFUSION = Smoothing("diffusion", 10, 0.03, 0.01)
+DIFFUSION = Smoothing("diffusion", 8, 0.03, 0.01)
 PRODUCT = Smoothing("product", 4)

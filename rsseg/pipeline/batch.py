@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 
 DEFAULT_STEP = 5
 _LEAST_DEFAULT_STEP = 4
+_MAX_SURVEY_THREADS = 8
 _WANTED_GRANULES = 3000
 _LEAST_GRANULES_A_CLASS = 10
 
@@ -75,8 +76,9 @@ class Batch:
     def survey(self, scenes: Sequence[Scene], model: Model | None) -> None:
         names, whose = (model.band_names, "the model") if model else (shared_band_names(scenes), "the batch")
         by_name = {scene.name: scene for scene in scenes}
+        threads = min(max(self.workers.count // len(scenes), 1), _MAX_SURVEY_THREADS)
         self.scenes = self.each(
-            "Surveying", list(by_name), lambda name, w: _one(w, _surveyed, by_name[name], names, whose)
+            "Surveying", list(by_name), lambda name, w: _one(w, _surveyed, by_name[name], names, whose, threads)
         )
 
     def plan_granules(self, cache: Path, model: Model | None, classes: int, per_pixel: bool) -> None:
@@ -136,5 +138,5 @@ def _one(workers: Workers, task: Callable[..., Result], *arguments: Any) -> Resu
     return result
 
 
-def _surveyed(scene: Scene, band_names: Sequence[str], whose: str) -> Surveyed:
-    return Surveyed.of(match_bands(scene, band_names, whose))
+def _surveyed(scene: Scene, band_names: Sequence[str], whose: str, threads: int) -> Surveyed:
+    return Surveyed.of(match_bands(scene, band_names, whose), threads)

@@ -1,5 +1,6 @@
 """Writing a Cloud Optimized GeoTIFF, whole or not at all."""
 
+import os
 from pathlib import Path
 
 import rasterio
@@ -14,6 +15,8 @@ UNCACHED = {"GDAL_ONE_BIG_READ": "YES", "VRT_NUM_THREADS": "1"}
 """Reads raw tiles past GDAL's cache, which would fill with them. Options hold for this thread, so no other may read."""
 _MAX_THREADS = 8
 _MANY_BANDS = 16
+_pool_owner: list[int] = []
+"""The process that started GDAL's thread pool. A forked child inherits the pool without its threads, and would hang."""
 
 
 def block_size(band_count: int) -> int:
@@ -29,6 +32,7 @@ def overview_steps(grid: Grid, block: int) -> tuple[int, ...]:
 
 def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
     """Copy `source` with its overviews."""
+    _pool_owner[:] = _pool_owner or [os.getpid()]
     try:
         with rasterio.Env(**UNCACHED):
             rasterio.shutil.copy(
@@ -39,7 +43,7 @@ def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
                 level=1,
                 blocksize=block,
                 bigtiff="IF_SAFER",
-                num_threads=min(threads, _MAX_THREADS),
+                num_threads=min(threads, _MAX_THREADS) if _pool_owner[0] == os.getpid() else 1,
             )
             whole = _is_whole(target)
     except SystemError as error:  # rasterio, when GDAL fails without a message

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.grid import Box, Grid
+from rsseg.jit import kernel
 from rsseg.products.markup import element, write_xml
 from rsseg.products.thinning import Thinning
 from rsseg.products.vrt import vrt_dataset, vrt_source
@@ -53,7 +54,12 @@ class TiledRaster:
         with self._tile(box).open("wb") as file:
             file.write(bytes(_PADDING))
             for row in range(0, height, step):
-                file.write(table.take(unit_of_pixel[row : row + step], 0).data)
+                units = np.ascontiguousarray(unit_of_pixel[row : row + step]).ravel()
+                if table[0].nbytes == 1:
+                    _look_up(table.ravel(), units, pixels := np.empty(len(units), np.uint8))
+                else:
+                    pixels = table.take(units, 0)
+                file.write(pixels.data)
         self._tile(box).with_suffix(".hdr").write_text(
             f"ENVI\nsamples = {width}\nlines = {height}\nbands = {len(self.band_names)}\nheader offset = {_PADDING}\n"
             f"data type = {_ENVI_TYPES[self.dtype]}\ninterleave = bip\nbyte order = 0\n"
@@ -117,3 +123,10 @@ class TileNotes:
 
     def _path(self, box: Box) -> Path:
         return self.scratch / f"{self.name}-{box.top}-{box.left}.pickle"
+
+
+@kernel
+def _look_up(table: NDArray[np.uint8], units: NDArray[np.int32], out: NDArray[np.uint8]) -> None:
+    """`take` would first widen every index to 64 bits."""
+    for pixel in range(len(units)):
+        out[pixel] = table[np.uintp(units[pixel])]

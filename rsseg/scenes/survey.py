@@ -10,6 +10,7 @@ from rsseg.errors import InputError
 from rsseg.grid import Box
 from rsseg.scenes import sampling
 from rsseg.scenes.scene import Scene
+from rsseg.workers import on_threads
 
 MAX_SAMPLE = 50_000
 ENOUGH_PIXELS = 20_000
@@ -28,9 +29,9 @@ class Survey:
     """The shares count every pixel."""
 
 
-def survey(scene: Scene) -> Survey:
+def survey(scene: Scene, threads: int = 1) -> Survey:
     """As `sample_pixels`, but a scene with nothing to tell apart is refused."""
-    found = sample_pixels(scene)
+    found = sample_pixels(scene, threads)
     if not found.values.size:
         raise InputError(_why_empty(scene, found))
     if not np.ptp(found.values, axis=1).any():
@@ -44,14 +45,13 @@ def survey(scene: Scene) -> Survey:
     return found
 
 
-def sample_pixels(scene: Scene) -> Survey:
+def sample_pixels(scene: Scene, threads: int = 1) -> Survey:
     """Look in ever more places until enough of them hold data, or none is left."""
     sample = _Sample(scene)
     seen = valid = cloudy = cells_with_data = 0
     has_quality = False
     for cells in sampling.rounds(scene.grid.box):
-        for cell in cells:
-            pixels, clouds = scene.read_with_clouds(cell)
+        for cell, (pixels, clouds) in zip(cells, on_threads(scene.read_with_clouds, cells, threads), strict=True):
             count = int(np.count_nonzero(pixels.valid))
             seen, valid, cells_with_data = seen + pixels.valid.size, valid + count, cells_with_data + (count > 0)
             if clouds is not None:

@@ -48,12 +48,12 @@ def test_tables_and_borders_are_those_of_the_labels(tmp_path, step):
         np.hstack([[cells[1:].ravel(), cells[:-1].ravel()], [cells[:, 1:].ravel(), cells[:, :-1].ravel()]]), 0
     )
     pairs, lengths = np.unique(sides[:, (sides[0] >= 0) & (sides[0] != sides[1])], axis=1, return_counts=True)
-    is_near = np.abs(np.diff(np.divmod(pairs, table.weight.shape[1]), axis=1)).max((0, 1)) <= 2
+    is_near = np.abs(np.diff(np.divmod(pairs, table.weight.shape[1]), axis=1)).max((0, 1)) <= 1
     firsts, seconds, strengths = Graph.of(table).pairs()
     assert set(zip(firsts, seconds, strengths, strict=True)) == set(
         zip(*pairs[:, is_near], lengths[is_near], strict=True)
     )
-    assert lengths[is_near].sum() > 0.99 * lengths.sum()
+    assert lengths[is_near].sum() > 0.97 * lengths.sum()
 
 
 def test_graph_steps_are_products_with_the_adjacency_matrix(tmp_path):

@@ -46,7 +46,7 @@ def test_workers_and_tiles_leave_no_trace_and_region_borders_no_line(tmp_path, m
     np.testing.assert_array_equal(maps(tmp_path, **settings, output="three", compute={"workers": 3})[0], whole)
     monkeypatch.setattr(tiles, "_TILE_CELLS", (24, 24))
     (tiled,) = maps(tmp_path, RALEIGH, None, "tiled", sites=REGIONS, model=tmp_path / "out/model.rsseg")
-    assert (tiled == whole).mean() > 0.9999
+    np.testing.assert_array_equal(tiled, whole)
     edges = (whole[50:390, 1:] != whole[50:390, :-1]).mean(0)
     assert edges[242:247].max() < 2 * edges[215:275].mean()
 

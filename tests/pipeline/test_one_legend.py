@@ -156,7 +156,7 @@ def test_samples_on_nodata_are_refused_or_reported(tmp_path):
 def test_a_legend_names_and_merges_without_new_granules_or_a_new_fit(tmp_path):
     scene(tmp_path / "a.tif")
     (first,) = maps(tmp_path)
-    kept = [tmp_path / "out/model.rsseg", *(tmp_path / "out/.cache").rglob("*.npy")]
+    kept = [tmp_path / "out/model.rsseg", *(tmp_path / "out/.cache").rglob("*.tile")]
     stamps = [path.stat().st_mtime_ns for path in kept]
     legend = [
         {"name": "Plants", "value": 1, "color": "#00aa00", "clusters": [2, 3]},

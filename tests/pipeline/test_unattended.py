@@ -45,7 +45,7 @@ def wait_for(is_there, process):
 @pytest.mark.parametrize(
     ("sign", "stop"),
     [
-        (".cache/*/*.npy", signal.SIGKILL),
+        (".cache/*/*.tile", signal.SIGKILL),
         (".rsseg/scratch/*/*", signal.SIGKILL),
         ("model.rsseg", signal.SIGKILL),
         ("s1/landcover.tif", signal.SIGKILL),
@@ -195,7 +195,7 @@ def test_the_resolved_config_repeats_the_run_and_is_then_the_user_s(tmp_path):
 def test_disk_is_checked_beforehand_and_the_cache_can_be_freed(tmp_path, monkeypatch):
     scene(tmp_path / "a.tif")
     maps(tmp_path, compute={"keep_cache": False})
-    assert not list(tmp_path.rglob("*.npy"))
+    assert not list(tmp_path.rglob("*.tile"))
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(batch.shutil, "disk_usage", lambda path: usage._replace(free=1000))
     with pytest.raises(rsseg.OutputError, match="granules need about"):

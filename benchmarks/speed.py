@@ -1,0 +1,164 @@
+"""Times rsseg beside its peers and prints Markdown tables: `python benchmarks/speed.py [SECTION...]`.
+
+Needs `pip install ".[benchmark]"`, about 12 GB in the temporary folder, and a machine that is otherwise idle.
+"""
+
+import sys
+import tempfile
+from functools import partial
+
+import numpy as np
+from inputs import SAMPLE, labels, pixels, scene
+from measuring import RSSEG, call, command_line, config, peer, process, row, table
+
+import rsseg
+from rsseg.cluster.settings import METHODS
+
+SIZE = 4096
+
+
+def pipeline():
+    table("Scene", "rsseg", "k-means per pixel", "scikit-image + scikit-fuzzy", "Decoding alone")
+    for size, bands in ((1024, 6), (SIZE, 4), (SIZE, 6), (8192, 6), (10980, 10)):
+        path = scene(size, bands)
+        stack = peer("stack", path) if (size, bands) in ((1024, 6), (SIZE, 6)) else ""
+        row(
+            f"{size} x {size} x {bands}",
+            command_line(path, 2),
+            min(peer("kmeans", path) for _ in "ab"),
+            stack,
+            peer("decode", path),
+        )
+
+
+def startup():
+    table("Command", "Cost")
+    row("`rsseg --help`", min(process(*RSSEG, "--help") for _ in range(3)))
+    sample = partial(command_line, SAMPLE / "image.tif", reference=SAMPLE / "reference.tif", products=["report"])
+    row("The sample, with its report", sample(3))
+    with tempfile.TemporaryDirectory() as empty:
+        row("The same, compiling every kernel", sample(environment={"NUMBA_CACHE_DIR": empty}))
+
+
+def superpixels():
+    from fast_slic.avx2 import SlicAvx2
+    from skimage.segmentation import slic
+
+    table("Superpixels of 36 pixels", "`rsseg.slic`", "Peer", "Speed-up")
+    for size in (512, 2048, SIZE):
+        image = pixels(np.arange(size), np.arange(size))
+        mask, colour = np.tri(size, dtype=bool), np.ascontiguousarray((image[:3] / 25).clip(0, 255), "uint8")
+        interleaved = np.ascontiguousarray(colour.transpose(1, 2, 0))
+        theirs = call(partial(slic, image, size**2 // 36, compactness=0.1, channel_axis=0, convert2lab=False), 1)
+        fast = call(partial(SlicAvx2(size**2 // 36, min_size_factor=0.25).iterate, interleaved))
+        for title, arguments, name, other in (
+            ("six bands", (image,), "scikit-image", theirs),
+            ("six bands, half masked", (image, 36, mask), "scikit-image, unmasked", theirs),
+            ("three 8-bit bands", (colour,), "fast-slic", fast),
+        ):
+            ours = call(partial(rsseg.slic, *arguments))
+            row(f"{size} x {size}, {title}", f"{ours:.3f} s", f"{name}: {other:.3f} s", f"{other / ours:.1f}")
+
+
+def iterations():
+    from skfuzzy import cmeans
+
+    def ours(table, method, fuzzifier=None):
+        fits = [rsseg.FuzzyClustering(6, method, fuzzifier, tol=0, max_iter=steps) for steps in (2, 82)]
+        short, long = (call(partial(fitted.fit, table), 2) for fitted in fits)
+        return 1000 * (long - short) / (fits[1].n_iter_ - fits[0].n_iter_)
+
+    values = pixels(np.arange(1000), np.arange(1000)).reshape(6, -1)
+    table("One iteration, 1,000,000 x 6, 6 clusters", "float32", "float64", "scikit-fuzzy", "Speed-ups")
+    for method, fuzzifier in (("fcm", 2), ("fcm", 1.5), ("fcm", 1.7), ("it2fcm", (1.3, 1.7))):
+        times = [ours(values.T.astype(dtype), method, fuzzifier) for dtype in ("float32", "float64")]
+        beside = ["", ""]
+        if method == "fcm":
+            short, long = (
+                call(partial(cmeans, values.astype(float), 6, fuzzifier, 0, steps, seed=0), 1) for steps in (2, 7)
+            )
+            theirs = 1000 * (long - short) / 5
+            beside = [f"{theirs:.0f} ms", ", ".join(f"{theirs / time:.0f}" for time in times)]
+        row(f"`{method}`, m = {fuzzifier}", *(f"{time:.1f} ms" for time in times), *beside)
+    table("One iteration of `smkcfcm`, float32", "Time")
+    for count in (250_000, 1_000_000):
+        row(f"{count:,} points", f"{ours(values.T[:count], 'smkcfcm'):.1f} ms")
+
+
+def features():
+    table(f"{SIZE} x {SIZE} x 6, 6 classes, unless stated", "Cost", "Over the plain run", "Decoding alone")
+    plain = command_line(scene(SIZE), 2)
+    files = {
+        "plain": scene(SIZE),
+        "striped": scene(SIZE, layout="striped"),
+        "band-interleaved": scene(SIZE, layout="band-interleaved"),
+        "float32": scene(SIZE, dtype="float32"),
+        "JPEG 2000": scene(SIZE, layout="jp2"),
+        "half masked": scene(SIZE, half_masked=True),
+        "200 bands, 1024 x 1024 (twice the values)": scene(1024, 200, "striped"),
+    }
+    for title, path in files.items():
+        cost = plain if title == "plain" else command_line(path)
+        row(title, cost, f"{cost.seconds / plain.seconds:.1f}", f"{peer('decode', path).seconds:.2f} s")
+    variants = {
+        "50 classes": {"classes": 50},
+        "`classes: auto`": {"classes": "auto"},
+        "170 samples": {"classes": None, "samples": labels(SIZE, 1e-5)},
+        "every pixel a sample": {"classes": None, "samples": labels(SIZE)},
+        "16 regions": {"sites": {"by": "regions", "grid": [4, 4]}},
+        "2 band sites": {"sites": {"by": "bands", "groups": [[1, 2, 3], [4, 5, 6]]}},
+        "indices and co-occurrence": {"features": {"indices": ["ndvi", "mndwi"], "texture": "cooccurrence"}},
+        "pixel by pixel": {"granules": {"size": 1}},
+        "a reference": {"reference": labels(SIZE)},
+        "`min_area_ha`": {"min_area_ha": 1},
+        **{
+            f"`{product}`": {"products": [product]}
+            for product in ("report", "memberships", "uncertainty", "granules", "polygons", "mosaic")
+        },
+    }
+    for title, settings in variants.items():
+        cost = command_line(scene(SIZE), **settings)
+        row(title, cost, f"{cost.seconds / plain.seconds:.1f}", "")
+
+
+def methods():
+    table(f"Method, on {SIZE} x {SIZE} x 6", "Cost")
+    for method in METHODS:
+        row(f"`{method}`", command_line(scene(SIZE), clustering={"method": method}))
+
+
+def python():
+    import rioxarray
+
+    def run(path):
+        with tempfile.TemporaryDirectory() as folder:
+            rsseg.run(config(path, folder))
+
+    table("From Python, after the imports", "`rsseg.run`", "`rsseg.segment`, NumPy", "`rsseg.segment`, Dask")
+    for size in (512, SIZE):
+        path = scene(size)
+        images = (
+            rioxarray.open_rasterio(path).load(),
+            rioxarray.open_rasterio(path, chunks={"band": -1, "y": 1024, "x": 1024}, lock=False),
+        )
+        times = call(partial(run, path), 2), *(call(partial(rsseg.segment, image), 2) for image in images)
+        row(f"{size} x {size} x 6", *(f"{time:.2f} s" for time in times))
+
+
+def scale():
+    table("Input", "Cost")
+    for count in (20, 200):
+        row(f"{count} scenes of 1024 x 1024 x 6", command_line([scene(1024, number=number) for number in range(count)]))
+    row("16384 x 16384 x 6", command_line(scene(16384)))
+
+
+if __name__ == "__main__":
+    sections = {
+        section.__name__: section
+        for section in (pipeline, startup, superpixels, iterations, features, methods, python, scale)
+    }
+    if not set(sys.argv[1:]) <= set(sections):
+        sys.exit(f"{__doc__}\nSections: {', '.join(sections)}")
+    command_line(scene(512))  # compiles the kernels
+    for name in sys.argv[1:] or sections:
+        sections[name]()
