@@ -44,18 +44,22 @@ def superpixels():
     from fast_slic.avx2 import SlicAvx2
     from skimage.segmentation import slic
 
+    def fast_slic(image):
+        return SlicAvx2(image[..., 0].size // 36).iterate(image)
+
     table("Superpixels of 36 pixels", "`rsseg.slic`", "Peer", "Speed-up")
-    for size in (512, 2048, SIZE):
+    for size in (512, 1500, SIZE):
         image = pixels(np.arange(size), np.arange(size))
-        mask, colour = np.tri(size, dtype=bool), np.ascontiguousarray((image[:3] / 25).clip(0, 255), "uint8")
-        interleaved = np.ascontiguousarray(colour.transpose(1, 2, 0))
         theirs = call(partial(slic, image, size**2 // 36, compactness=0.1, channel_axis=0, convert2lab=False), 1)
-        fast = call(partial(SlicAvx2(size**2 // 36, min_size_factor=0.25).iterate, interleaved))
-        for title, arguments, name, other in (
+        cases = [
             ("six bands", (image,), "scikit-image", theirs),
-            ("six bands, half masked", (image, 36, mask), "scikit-image, unmasked", theirs),
-            ("three 8-bit bands", (colour,), "fast-slic", fast),
-        ):
+            ("six bands, half masked", (image, 36, np.tri(size, dtype=bool)), "scikit-image, unmasked", theirs),
+        ]
+        if size**2 // 36 < 2**16:  # fast-slic's limit
+            colour = (image[:3] / 25).clip(0, 255).astype("uint8")
+            fast = call(partial(fast_slic, colour.transpose(1, 2, 0).copy()))
+            cases.append(("three 8-bit bands", (colour,), "fast-slic", fast))
+        for title, arguments, name, other in cases:
             ours = call(partial(rsseg.slic, *arguments))
             row(f"{size} x {size}, {title}", f"{ours:.3f} s", f"{name}: {other:.3f} s", f"{other / ours:.1f}")
 
@@ -98,7 +102,7 @@ def features():
         "200 bands, 1024 x 1024 (twice the values)": scene(1024, 200, "striped"),
     }
     for title, path in files.items():
-        cost = plain if title == "plain" else command_line(path)
+        cost = plain if title == "plain" else command_line(path, 2)
         row(title, cost, f"{cost.seconds / plain.seconds:.1f}", f"{peer('decode', path).seconds:.2f} s")
     variants = {
         "50 classes": {"classes": 50},
@@ -117,7 +121,7 @@ def features():
         },
     }
     for title, settings in variants.items():
-        cost = command_line(scene(SIZE), **settings)
+        cost = command_line(scene(SIZE), 2, **settings)
         row(title, cost, f"{cost.seconds / plain.seconds:.1f}", "")
 
 

@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
 
 import gc
+import io
 import os
 import sys
 from pathlib import Path
@@ -180,6 +181,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     sys.setswitchinterval(2e-4)  # a task needs the GIL only briefly between kernels, and would else wait 5 ms for it
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a config or a scene's name may not fit the console's encoding
+        sys.stdout.reconfigure(encoding="utf-8")
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]  # so that it may stand anywhere
     try:
         app(arguments, prog_name="rsseg")

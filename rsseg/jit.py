@@ -10,24 +10,20 @@ from typing import Any
 
 import numba
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_INLINE_OPTIONS: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere writable: compile in each process
         compiled.enable_caching()
     return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a kernel's small helpers, whose calls would cost more than their work."""
-    return numba.njit(
-        error_model="numpy",
-        fastmath={"contract"},
-        forceinline=True,
-        _nrt=False,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )(function)
+    """For a kernel's helpers, whose calls would cost more than their work. They cannot allocate."""
+    return numba.njit(**_OPTIONS, **_INLINE_OPTIONS)(function)
 
 
 @kernel

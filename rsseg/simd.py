@@ -13,14 +13,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
 LANES = 16
 _CACHE_LINE = 64
+
+intrinsic: Any = extending.intrinsic  # its own annotations keep the typing context as an argument of each call
 
 
 def padded(count: int) -> int:

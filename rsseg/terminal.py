@@ -85,7 +85,7 @@ def print_assessment(assessment: dict[str, Any], notes: list[str]) -> None:
     if accuracy := assessment["accuracy"]:
         caveat = "; a best case, as the clusters have no names" if accuracy["best_case"] else ""
         console.print(
-            f"Accuracy: {accuracy['overall']:.1f}% (largest class alone: {accuracy['largest_class_baseline']:.1f}%){caveat}"
+            f"Accuracy: {accuracy['overall']:.1f}% (largest class: {accuracy['largest_class_baseline']:.1f}%){caveat}"
         )
     for note in notes[:_MAX_NOTES]:
         console.print(f"Note: {note}", style="dim")

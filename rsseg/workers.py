@@ -34,15 +34,15 @@ class Workers:
     def call(self, task: Callable[..., Result], *arguments: Any) -> Result:
         return self._submit(task, *arguments).result()
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Yield results in the items' order. Few tasks are under way at once, which bounds memory."""
-        waiting = deque(items)
+    def map(self, task: Callable[..., Result], *arguments: Iterable[Any]) -> Iterator[Result]:
+        """Yield results in the arguments' order. Few tasks are under way at once, which bounds memory."""
+        waiting = deque(zip(*arguments, strict=True))
         share = 1 / max(len(waiting), 1)
         under_way: deque[Future[Result]] = deque()
         try:
             while waiting or under_way:
                 while waiting and len(under_way) < 2 * self.count:
-                    under_way.append(self._submit(task, waiting.popleft()))
+                    under_way.append(self._submit(task, *waiting.popleft()))
                 result = under_way.popleft().result()
                 self.on_progress(share)
                 yield result

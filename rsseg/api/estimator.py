@@ -32,7 +32,7 @@ class FuzzyClustering(ClusterMixin, BaseEstimator):
     method : str
         Any value of the config's `clustering.method`.
     fuzzifier, collaboration, kernels, site_classes, epsilon, dimensions
-        As in the config's `clustering` section; None means the method's own default, which for `fcm` is a fuzzifier of 2.
+        As in the config's `clustering` section; None is the method's default, such as a fuzzifier of 2 for `fcm`.
     tol : float
         The prototype movement at which to stop, relative to the data's spread.
     max_iter : int
@@ -87,7 +87,7 @@ class FuzzyClustering(ClusterMixin, BaseEstimator):
         """`sites` gives each row's site. Sites exchange prototypes, never rows, and share one numbering of clusters."""
         table = validate_data(self, X, dtype=[np.float64, np.float32])
         weights = _check_sample_weight(sample_weight, table, ensure_non_negative=True)
-        self._check_counts(np.count_nonzero(weights))
+        self._check_counts(int(np.count_nonzero(weights)))
         points = Points.of(table.T, weights)
         site_rows = _rows_by_site(sites, weights)
         parts = [points.take(rows) for rows in site_rows] or [points]

@@ -92,7 +92,7 @@ def segment(
 def _bands_first(image: xr.DataArray) -> xr.DataArray:
     if not isinstance(image, xr.DataArray):
         raise InputError(
-            f"segment() takes an xarray.DataArray, not a {type(image).__name__}; for a Dataset, call .to_dataarray('band')."
+            f"segment() takes an xarray.DataArray, not a {type(image).__name__}; try .to_dataarray('band')."
         )
     place = next((pair for pair in _SPATIAL_NAMES if set(pair) <= set(image.dims)), image.dims[-2:])
     image = image.transpose(..., *place)
@@ -108,7 +108,12 @@ def _scene_of(image: xr.DataArray, mask: Any, bands: Sequence[int | str] | None,
     rows, columns = image.dims[-2:]
     placed = image.rio.set_spatial_dims(columns, rows, inplace=False)
     has_coordinates = rows in image.coords and columns in image.coords
-    grid = Grid(*image.shape[-2:], placed.rio.transform() if has_coordinates else Affine.identity(), placed.rio.crs)
+    grid = Grid(
+        image.shape[-2],
+        image.shape[-1],
+        placed.rio.transform() if has_coordinates else Affine.identity(),
+        placed.rio.crs,
+    )
     nodata = image.rio.nodata if nodata is None else nodata
     scene = ArrayScene.of(image.data, band_names=_band_names(image), grid=grid, nodata=nodata, mask=mask, bands=bands)
     # rioxarray leaves these in the attributes where it has not applied them.

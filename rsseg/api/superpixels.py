@@ -1,5 +1,6 @@
 """Superpixels of an array."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from rsseg.granules.tiles import Tiling, step_for
 from rsseg.scenes.array import ArrayScene
 from rsseg.scenes.survey import sample_pixels
 from rsseg.workers import start_workers
+
+_SAMPLE = 8000
 
 
 def slic(
@@ -30,10 +33,20 @@ def slic(
     """
     settings = load_section(Granules, {"size": size, "compactness": compactness})
     scene = ArrayScene.of(array if hasattr(array, "ndim") else np.asarray(array), mask=mask, nodata="none")
-    values = sample_pixels(scene).values
+    values = _sample(scene)
     if not values.size:
         return np.zeros(scene.grid.box.shape, np.int32)
     with start_workers(workers) as pool:
         return number_granules(
             Tiling(scene, Scaling.of(without_tails(values)), step_for(size), settings.compactness), pool
         )
+
+
+def _sample(scene: ArrayScene) -> NDArray[np.float64]:
+    """An array has no blocks to decode, so a lattice of its pixels is the cheapest sample, unless few are valid."""
+    stride = max(math.isqrt(scene.grid.height * scene.grid.width // _SAMPLE), 1)
+    mask = None if scene.mask is None else scene.mask[::stride, ::stride]
+    lattice = ArrayScene.of(scene.array[..., ::stride, ::stride], mask=mask, nodata="none")
+    values, valid = lattice.read(lattice.grid.box)
+    sample = values.reshape(len(values), -1).compress(valid.ravel(), axis=1).astype(float)
+    return sample if sample.shape[1] > _SAMPLE // 10 and np.ptp(sample, axis=1).all() else sample_pixels(scene).values

@@ -16,7 +16,7 @@ from rsseg.cluster.kernels import Views
 from rsseg.cluster.mixture import Mixture, adapt_sites, background, covariance_floor, estimate, posterior, refine
 from rsseg.cluster.outcome import Outcome, convergence
 from rsseg.cluster.points import Points
-from rsseg.cluster.rules import Blend
+from rsseg.cluster.rules import Blend, Rule
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import spread_seeds
 
@@ -39,13 +39,14 @@ def fit_adaptive(
     if len(groups) > 1:
         return _fit_band_sites(sites[0], groups, clusters, settings, rng)
     (views,) = groups
-    everything, size = Points.pooled(sites).normalised(), len(views.spectrum) + len(views.texture)
-    points = everything.rows(0, size)
+    everything, first = Points.pooled(sites).normalised(), views.spectrum.start
+    last = first + len(views.spectrum) + len(views.texture)
+    points = everything.rows(first, last)
     floor = covariance_floor(points, len(views.texture))
 
     few = everything.sample(max(_TRIAL_POINTS, 100 * clusters), np.random.default_rng(0)).normalised()
     space = Space([few], views, settings, rng)
-    few = few.rows(0, size)
+    few = few.rows(first, last)
     best = max((_trial(few, space, clusters, floor, own) for own in rng.spawn(_TRIALS)), key=lambda one: one.merit)
     start = _after_swaps(few, best.classes, floor)
     tolerance = _LOOSER * settings.tolerance
@@ -54,7 +55,7 @@ def fit_adaptive(
     )
 
     def rule(classes: Gaussians) -> Mixture:
-        return Mixture(replace(classes, temperatures=settings.temperatures), floor)
+        return Mixture(replace(classes, temperatures=settings.temperatures), floor, first)
 
     record: dict[str, Any] = {
         "convergence": convergence(movements, tolerance),
@@ -62,7 +63,7 @@ def fit_adaptive(
     }
     if len(sites) == 1:
         return Outcome(rule(shared), [], record)
-    by_site, strengths = adapt_sites([site.rows(0, size) for site in sites], shared, floor, settings.collaboration)
+    by_site, strengths = adapt_sites([site.rows(first, last) for site in sites], shared, floor, settings.collaboration)
     return Outcome(rule(shared), list(map(rule, by_site)), record | {"strengths": strengths})
 
 
@@ -70,23 +71,23 @@ def _trial(points: Points, space: Space, clusters: int, floor: NDArray, rng: np.
     (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS)
     start = settle(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
     classes = refine(points, Points.of(start.memberships(embedded)).padded_values, floor, _TRIAL_STEPS)[0]
-    return _Trial(_merit(classes, points), classes, start)
+    return _Trial(_merit(classes, points, floor), classes, start)
 
 
-def _merit(classes: Gaussians, points: Points) -> float:
+def _merit(classes: Gaussians, points: Points, floor: NDArray) -> float:
     """The mean log density under each point's best class, which favours classes that barely overlap."""
-    return float(np.maximum(classes.scores(points)[0].max(0), background(points)) @ points.padded_weights)
+    return float(np.maximum(classes.scores(points)[0].max(0), background(points, floor)) @ points.padded_weights)
 
 
 def _after_swaps(points: Points, classes: Gaussians, floor: NDArray) -> Gaussians:
     """Try dropping a class that is little missed and splitting another, so that unlike starts end alike."""
     classes = refine(points, posterior(classes, points)[0], floor, _TRIAL_STEPS)[0]
-    merit, waiting = _merit(classes, points), _swaps(points, classes)
+    merit, waiting = _merit(classes, points, floor), _swaps(points, classes)
     for _ in range(_SWAPS):
         if not waiting:
             break
         swapped = refine(points, posterior(waiting.pop(0), points)[0], floor, _SWAP_STEPS, _SWAP_TOLERANCE)[0]
-        if (gain := _merit(swapped, points) - merit) > _LEAST_GAIN:
+        if (gain := _merit(swapped, points, floor) - merit) > _LEAST_GAIN:
             classes, merit, waiting = swapped, merit + gain, _swaps(points, swapped)
     return classes
 
@@ -122,17 +123,24 @@ def _swaps(points: Points, classes: Gaussians) -> list[Gaussians]:
 def _fit_band_sites(
     points: Points, groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
 ) -> Outcome:
-    """The sites collaborate in c-means, and then each refines the mean partition in its own features."""
+    """The sites collaborate in c-means, which sets their shares. Then each refines their mean partition in its own features."""
     start = fit_cmeans([points], groups, clusters, settings, rng)
     assert isinstance(start.shared, Blend)
-    points, shares = points.normalised(), start.shared.shares
+    points, shares = points.normalised(), start.shared.shares.astype(points.values.dtype)
     sites = [points.rows(views.spectrum.start, views.texture.stop) for views in groups]
     floors = [covariance_floor(site, len(views.texture)) for site, views in zip(sites, groups, strict=True)]
-    memberships = Points.of(start.shared.memberships(points)).padded_values
-    for _ in range(_TRIAL_STEPS):
-        classes = [estimate(site, memberships, floor) for site, floor in zip(sites, floors, strict=True)]
-        partitions = [posterior(own, site)[0] for own, site in zip(classes, sites, strict=True)]
-        memberships = np.tensordot(shares.astype(memberships.dtype), partitions, 1)
+
+    def refined(rule: Rule) -> tuple[float, list[Gaussians]]:
+        memberships = Points.of(rule.memberships(points)).padded_values
+        for _ in range(_TRIAL_STEPS):
+            classes = [estimate(site, memberships, floor) for site, floor in zip(sites, floors, strict=True)]
+            partitions, scores = zip(*map(posterior, classes, sites), strict=True)
+            memberships = np.tensordot(shares, partitions, 1)
+        return float(np.tensordot(shares, scores, 1).max(0) @ points.padded_weights), classes
+
+    # A class that only one site can see, such as water in the infrared, is lost in the mean; so each also proposes its own.
+    alone = [fit_adaptive([points], [views], clusters, settings, rng).shared for views in groups]
+    _, classes = max(map(refined, [start.shared, *alone]), key=lambda pair: pair[0])
     rules = [
         Mixture(replace(own, temperatures=settings.temperatures), floor, views.spectrum.start)
         for own, floor, views in zip(classes, floors, groups, strict=True)

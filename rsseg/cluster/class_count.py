@@ -18,7 +18,9 @@ from rsseg.cluster.starts import best_start, plain
 from rsseg.cluster.validity import validity_indices
 
 _CANDIDATES = range(2, 13)
-_DECISIVE_PLATEAU = 3
+_FEWEST_USUAL = 4
+"""Nearly any scene parts best into water, plants and the rest; so fewer classes than this need stronger evidence."""
+_PLATEAU, _LONG_PLATEAU = 3, 5
 _POINTS, _FUZZIFIER = 5000, 1.5
 _BETTER = {"xie_beni": -1, "davies_bouldin": -1, "fuzzy_silhouette": 1, "generalised_c": -1}
 
@@ -28,6 +30,7 @@ def fit_counted(sites: Sequence[Points], groups: Sequence[Views], classes: int |
     if not isinstance(classes, str):
         return fit_clusters(sites, groups, classes, settings)
     rng, everything = np.random.default_rng(0), Points.pooled(sites)
+    evidence: dict[str, Any]
     if settings.name == "improved-fcm":
         outcome = fit_improved_fcm(everything, None, settings, rng)
         count = len(outcome.shared.memberships(everything.take(np.arange(1))))
@@ -49,13 +52,12 @@ def choose_count(points: Points, rng: np.random.Generator) -> dict[str, Any]:
         "self_updating": [{"r": round(r, 1), "groups": n} for r, n in zip(SHARPNESSES, counts, strict=True)],
         "candidates": candidates,
     }
-    if length >= _DECISIVE_PLATEAU:
+    if length >= (_PLATEAU if plateau >= _FEWEST_USUAL else _LONG_PLATEAU):
         return evidence | {
             "chosen": plateau,
             "reason": f"The self-updating process finds {plateau} groups at {length} sharpnesses in a row.",
         }
-    # Two classes nearly always score best, by parting land from water or plants from the rest; that is no map.
-    ranked = candidates[1:] or candidates
+    ranked = [row for row in candidates if row["classes"] >= _FEWEST_USUAL] or candidates
     scores = np.array(
         [
             [sign * (row[index] if row[index] is not None else -sign * np.inf) for row in ranked]
@@ -63,7 +65,9 @@ def choose_count(points: Points, rng: np.random.Generator) -> dict[str, Any]:
         ]
     )
     best = ranked[int(scores.argsort(1).argsort(1).sum(0).argmax())]["classes"]
-    reason = f"The self-updating process finds no stable count. From 3 classes up, {best} ranks best over four validity indices."
+    reason = (
+        f"The self-updating process finds no lasting count; from {_FEWEST_USUAL} up, {best} ranks best by the indices."
+    )
     return evidence | {"chosen": best, "reason": reason}
 
 

@@ -91,7 +91,8 @@ def fit_cmeans(
         return _fit_band_sites([Space(sites, views, settings, rng) for views in groups], clusters, settings, rng)
     if settings.site_classes and len(settings.site_classes) != len(sites):
         raise ConfigError(
-            f"clustering.site_classes lists {len(settings.site_classes)} counts; give one for each of the {len(sites)} sites with data."
+            f"clustering.site_classes lists {len(settings.site_classes)} counts; "
+            f"give one for each of the {len(sites)} sites with data."
         )
     space = Space(sites, groups[0], settings, rng)
     if settings.method.projected and len(sites) == 1:

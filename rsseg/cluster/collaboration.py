@@ -41,7 +41,7 @@ class Collaboration:
 def overclustered(
     sites: Sequence[Points], kind: Prototypes, count: int, options: Options, rng: np.random.Generator
 ) -> Points:
-    """The local phase: every site's prototypes, several for each cluster wanted, to be clustered into a shared start."""
+    """The local phase: every site's prototypes, several for each cluster wanted, from which all start."""
     parts = [best_start(site, kind, min(_OVERCLUSTERING * count, site.count), options, rng, 1) for site in sites]
     return Points.pooled([weighted_centres(site, part) for site, part in zip(sites, parts, strict=True)])
 

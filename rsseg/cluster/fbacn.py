@@ -1,4 +1,4 @@
-"""The fuzzy bidirectional associative clustering network: two recurrent layers that take turns to lower FCM's objective.
+"""The fuzzy bidirectional associative clustering network: two recurrent layers that in turn lower FCM's objective.
 
 Every neuron steps against the sign of its gradient, and halves its step when that sign flips.
 """

@@ -60,7 +60,7 @@ def interval_softmax(scores: NDArray, temperatures: tuple[float, ...]) -> NDArra
 
 
 def moments(points: Points, weights: NDArray) -> NDArray[np.float64]:
-    """(cluster, 1 + feature, 1 + feature): sums of weight x y y^T for y = (1, x), from (cluster, padded point) weights."""
+    """(cluster, 1 + feature, 1 + feature): sums of weight x y y^T for y = (1, x). `weights` are padded."""
     size = 1 + len(points.values)
     sums = np.zeros((len(weights), size, size))
     _add_moments(points.padded_values, weights, aligned_zeros((size, _BLOCK), weights.dtype), sums)

@@ -94,16 +94,15 @@ class Surroundings:
     def apply(
         self, memberships: NDArray, values: NDArray, corner: tuple[int, int], shape: tuple[int, int]
     ) -> NDArray[np.bool_]:
-        """Update the (class, cell) `memberships` of a window. Returns which of its cells are labelled, and so pinned."""
+        """Update the (class, cell) `memberships` of a window. Returns which cells are labelled, and so pinned."""
         cells, pinned = self.cells - corner, np.zeros(shape[0] * shape[1], bool)
         near = np.flatnonzero(((cells > -_REACH_CELLS) & (cells < np.add(shape, _REACH_CELLS))).all(1))
         if not len(near):
             return pinned
         places = (values[: self.metric.shape[1]].T @ self.metric.T).reshape(*shape, -1)
-        scores = np.zeros((*shape, len(memberships)))
-        _add_local_scores(places, self.features[near], cells[near], self.coefficients[near], scores)
-        scores = scores.reshape(-1, len(memberships)).T
-        memberships *= np.exp((scores - scores.max(0)).clip(-25))
+        scores = np.zeros((len(pinned), len(memberships)))
+        _add_local_scores(places, self.features[near], cells[near], self.coefficients[near], scores.reshape(*shape, -1))
+        memberships *= np.exp((scores.T - scores.max(1)).clip(-25))
         inside = near[((cells[near] >= 0) & (cells[near] < shape)).all(1)]
         labelled = cells[inside] @ (shape[1], 1)
         pinned[labelled], memberships[:, labelled] = True, 0

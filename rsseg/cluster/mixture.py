@@ -16,7 +16,7 @@ _NOISE_SHARE, _RIDGE, _TEXTURE_RIDGE = 0.25, 0.02, 0.15
 _PRIOR_POWER = 0.88
 """Below 1, so that a large class does not swallow the small ones that overlap it."""
 _LOCAL_PRIOR = 0.5
-_BACKGROUND_PRIOR, _BACKGROUND_WIDTH = 0.02, 4
+_BACKGROUND_PRIOR, _BACKGROUND_WIDTH = 0.05, 6
 _SITE_ROUNDS = 5
 
 
@@ -63,14 +63,11 @@ def posterior(classes: Gaussians, points: Points) -> tuple[NDArray, NDArray]:
     return interval_softmax(scores, (1.0,))[0], scores
 
 
-def background(points: Points) -> NDArray:
+def background(points: Points, floor: NDArray) -> NDArray:
     """(padded point,): the log density of a broad class for whatever fits no other, such as mixed granules."""
-    whole = Gaussians.of_moments(
-        moments(points, points.padded_weights[None]), _RIDGE * np.diag(points.variances + 1e-12)
-    )
-    return replace(
-        whole, covariances=_BACKGROUND_WIDTH * whole.covariances, priors=np.array([_BACKGROUND_PRIOR])
-    ).scores(points)[0][0]
+    whole = Gaussians.of_moments(moments(points, points.padded_weights[None]), floor)
+    broad = Gaussians(whole.means, _BACKGROUND_WIDTH * whole.covariances, np.array([_BACKGROUND_PRIOR]))
+    return broad.scores(points)[0][0]
 
 
 def estimate(points: Points, memberships: NDArray, floor: NDArray) -> Gaussians:
@@ -84,7 +81,7 @@ def refine(
 ) -> tuple[Gaussians, list[float]]:
     """Also returns each step's movement."""
     classes, movements = estimate(points, memberships, floor), list[float]()
-    rest = background(points)
+    rest = background(points, floor)
     while len(movements) < steps and (not movements or movements[-1] > tolerance):
         scores = np.vstack([classes.scores(points)[0], rest])
         before, classes = classes, estimate(points, interval_softmax(scores, (1.0,))[0, :-1], floor)
@@ -106,7 +103,7 @@ def adapt_sites(
                 [_agreements(site, own, current, shared) for site, own in zip(sites, current, strict=True)]
             )
         pulls = strengths * agreements
-        # Every site weighs in by its mass, so one that lacks a class has no say in it; `shared` holds a class that all peers lack.
+        # Peers weigh in by their mass in each class; `shared` holds a class that they all lack.
         mass = np.array([own.priors for own in local])
         heard = np.einsum("pq,qc->pc", pulls, mass)[..., None] + 1e-3 * pulls.sum(1)[:, None, None] + 1e-12
 

@@ -55,7 +55,7 @@ class Sums(NamedTuple):
     squares: NDArray
     """(feature,): sum g x^2, over clusters too"""
     end_shifts: NDArray
-    """(end, 2, cluster, feature): what one Karnik-Mendel step adds to `mass` and `moments` for the left and right end"""
+    """(end, 2, cluster, feature): what one Karnik-Mendel step adds to `mass` and `moments` for each end"""
     objective: NDArray
     """(1,)"""
 
@@ -73,7 +73,7 @@ def sweep(
     sums: Sums,
     bounds: NDArray,
 ) -> None:
-    """Add the points `first:last` to `sums`, and write their lower and upper memberships to (2, cluster, point) `bounds`.
+    """Add the points `first:last` to `sums`, and write their memberships to (bound, cluster, point) `bounds`.
 
     `ends` is (end, cluster, feature), and `scratch` (4, features or clusters, BLOCK).
     """

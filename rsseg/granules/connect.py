@@ -127,13 +127,14 @@ def _adopt(
             first = row_offsets[row] + column_offsets[column]
             least, adopter = np.float32(np.inf), 0
             for gap in (-width * (row > 0), -1 * (column > 0), 1 * (column < width - 1), width * (row < height - 1)):
-                label = np.uintp(max(flat[np.uintp(pixel + gap)], 0))
+                neighbour = int(max(flat[np.uintp(pixel + gap)], 0))
+                label = np.uintp(neighbour)
                 away = max(abs(seeds[label, 0] - np.float32(cell_row)), abs(seeds[label, 1] - np.float32(cell_column)))
                 distance = np.float32(np.inf) if away > SPAN else np.float32(0)
                 for channel in range(seeds.shape[1] - 2):
                     difference = np.float32(guide[np.uintp(first + channel * LANES)]) - seeds[label, 2 + channel]
                     distance += difference * difference
-                adopter += (distance < least) * (np.intp(label) - adopter)
+                adopter += (distance < least) * (neighbour - adopter)
                 least = min(distance, least)
             adopters[orphan] = adopter
             phase = np.uintp(row % np.uint32(step) * step + column % np.uint32(step))

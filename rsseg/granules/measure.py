@@ -56,7 +56,7 @@ def _add_moments(
     by_pixel: NDArray,
     sums: NDArray,
 ) -> None:
-    """A vector of `sums` holds half as many bands, then their squares. After the last band come ones, to count pixels."""
+    """A vector of `sums` holds half as many bands, then their squares. A last band of ones counts the pixels."""
     for row in range(box.top, box.bottom):
         for group in range(sums.shape[1]):
             first = group * _HALF
@@ -124,7 +124,7 @@ def _cooccurrence(pixels: Pixels, labels: NDArray, scaling: Scaling, count: int)
         grey += np.where(pixels.valid, (pixels.values[band] - scaling.centre[band]) / scaling.spread[band], 0).clip(
             -4, 4
         )
-    grey = np.floor(grey * _GREY_LEVELS_PER_SPREAD / max(np.count_nonzero(scaling.spread), 1))
+    grey = np.floor(grey * _GREY_LEVELS_PER_SPREAD / (np.count_nonzero(scaling.spread) or 1))
     sums = np.zeros((count, 5))
     _add_pairs(grey, labels, sums)
     contrast, homogeneity, mean, square = (sums[:, 1:] / np.maximum(sums[:, :1], 1)).T

@@ -1,5 +1,6 @@
 """A whole scene's superpixels as one raster of labels without gaps."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,16 @@ from rsseg.grid import Box
 from rsseg.jit import kernel
 from rsseg.workers import Workers
 
+_LEAST_ROWS = 24
+
 
 def number_granules(tiling: Tiling, workers: Workers) -> NDArray[np.int32]:
     """For threads only. Unlike in the store, a piece that nodata cuts off gets a label of its own."""
-    labels, tiles = np.empty(tiling.scene.grid.box.shape, np.int32), tiling.tiles()
+    labels, (rows, columns) = np.empty(tiling.scene.grid.box.shape, np.int32), tiling.cells.shape
+    # Any tiles give the same labels, so these are of one size, and enough for all workers.
+    across = math.ceil(columns / tiling.side)
+    down = math.ceil(math.ceil(rows / tiling.side) * across / workers.count) * workers.count // across
+    tiles = tiling.cells.tiles(max(math.ceil(rows / down), _LEAST_ROWS), math.ceil(columns / across))
     is_used = np.zeros(1 + tiling.cells.bottom * tiling.cells.right, bool)
     cut_off = np.sort(np.concatenate(list(workers.map(partial(_label_by_cell, tiling, labels, is_used), tiles))))
     is_used[0] = False

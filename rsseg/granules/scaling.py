@@ -28,7 +28,7 @@ class Scaling(NamedTuple):
     def of(cls, trimmed: NDArray[np.float64]) -> Self:
         """From a (band, pixel) sample `without_tails`."""
         centre, spread = trimmed.mean(1), np.where(np.ptp(trimmed, axis=1) > 0, trimmed.std(1), 0)
-        varying = max(np.count_nonzero(spread), 1)
+        varying = int(np.count_nonzero(spread)) or 1
         factors = np.divide(varying**-0.5, spread, out=np.zeros_like(spread), where=spread > 0)
         standard = (trimmed - centre[:, None]) * factors[:, None]
         variances, axes = np.linalg.eigh(standard @ standard.T / standard.shape[1])

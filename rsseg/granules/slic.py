@@ -207,7 +207,7 @@ def _sweep(
     step: int,
     stiffness: float,
 ) -> None:
-    """Let the pixels at `phases` choose their nearest centres, and add them to `sums`; if that is empty, fill `distances`.
+    """Let the pixels at `phases` choose their nearest centres, and fill `sums` or, if that is empty, `distances`.
 
     `block` holds their planes, as the centres have them, and then their choices.
     """

@@ -114,7 +114,7 @@ class Store:
         return self.folder / f"{tile.top}-{tile.left}.tile"
 
     def _save(self, box: Box, tile: Tile) -> None:
-        """A line of types and shapes, then the bare arrays, widest first; so a neighbour can map just the edge that it needs."""
+        """A line of types and shapes, then the bare arrays, so that a neighbour can map just the edge it needs."""
         arrays = [*tile.granules[:-1], *tile.strays, tile.granules.borders, tile.owners]
         layouts = json.dumps([(array.dtype.str, array.shape) for array in arrays])
         with replacing(self._path(box)) as partial, partial.open("wb") as file:

@@ -14,7 +14,7 @@ from rsseg.scenes.scene import Pixels
 from rsseg.simd import LANES, bits, load, lowest_bit, where
 
 _LEAST_SQUARED_DISTANCE, _CALM_VARIANCES = 0.3, 8
-"""A pixel stands out beyond this distance from its granule, and beyond this many variances of the calmest one nearby."""
+"""A pixel stands out beyond this distance from its granule, and this many variances of the calmest one nearby."""
 _ALIKE = 0.25
 """A neighbour within this share of that squared distance is like it. In a line, a pixel has two such neighbours."""
 
@@ -81,11 +81,11 @@ def _keep_strays(
 ) -> int:
     (height, width), channels, count = labels.shape, seeds.shape[1] - 2, 0
     for place in places:
-        row, column = np.uint32(place) // np.uint32(width), np.uint32(place) % np.uint32(width)
+        row, column = int(place // width), int(place % width)
         label, own, distance = np.uintp(labels[row, column]), row_offsets[row] + column_offsets[column], np.float32(0)
         for channel in range(channels):
             distance += (np.float32(guide[np.uintp(own + channel * LANES)]) - seeds[label, 2 + channel]) ** 2
-        if distance > limits[row // np.uint32(step), column // np.uint32(step)]:
+        if distance > limits[row // step, column // step]:
             alike = -1
             for other_row in range(max(row - 1, 0), min(row + 2, height)):
                 for other_column in range(max(column - 1, 0), min(column + 2, width)):

@@ -19,17 +19,19 @@ NO_GRANULE = (2 * SPAN + 1) ** 2
 
 
 class Granules(NamedTuple):
-    """Every array ends in (cell row, cell column). A cell with no granule is 0 in all."""
+    """Every array ends in (cell row, cell column), and all but the uint8 `borders` are float32.
 
-    weight: NDArray[np.float32]
+    A cell with no granule is 0 in all."""
+
+    weight: NDArray
     """Valid pixels."""
-    mean: NDArray[np.float32]
+    mean: NDArray
     """(band, ...), in the bands' stored units."""
-    spread: NDArray[np.float32]
+    spread: NDArray
     """(band, ...): the standard deviation within the granule."""
-    cooccurrence: NDArray[np.float32]
+    cooccurrence: NDArray
     """(3, ...): grey-level contrast, correlation and homogeneity; no planes unless asked for."""
-    borders: NDArray[np.uint8]
+    borders: NDArray
     """(neighbour, ...): the pixel sides shared with each of the first NEIGHBOURS."""
 
     @classmethod
@@ -67,9 +69,9 @@ class Granules(NamedTuple):
 class Strays(NamedTuple):
     """Pixels that stand out from their granule, such as those of a road or stream. They are classed on their own."""
 
-    places: NDArray[np.int32]
+    places: NDArray
     """(stray,): flat positions in the tile's pixels."""
-    values: NDArray[np.float32]
+    values: NDArray
     """(band, stray)"""
 
     @classmethod

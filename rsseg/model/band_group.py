@@ -105,7 +105,7 @@ class BandGroup:
         components: int | None,
         has_texture: bool,
     ) -> BandGroup:
-        """`limits` are every band's lowest and highest values, but for the tails. No `components` keeps the bands as they are."""
+        """`limits` are every band's range without its tails. With no `components`, the bands stay unturned."""
         means, (low, high) = sample.pick(sample.granules.mean), limits[:, bands]
         spread = np.maximum(means[bands].clip(low[:, None], high[:, None]).std(1, dtype=float), 0.02 * (high - low))
         dark, wide_limits = low - _DARK_SPREADS * spread, np.array([low - _DARK_SPREADS * spread / 2, high + spread])
@@ -114,8 +114,8 @@ class BandGroup:
         first, second = means[pairs.T].clip(0)
         plain = np.vstack([np.log(heights), (first - second) / np.maximum(first + second, 1e-20)])
         group = cls(
-            np.array(bands), pairs, wide_limits, dark, plain.mean(1), np.maximum(plain.std(1), 1e-3), np.eye(len(plain)),
-            np.zeros(len(bands)), np.zeros((0, len(bands))), np.zeros(0), np.zeros(0),
+            np.array(bands), pairs, wide_limits, dark, plain.mean(1), np.maximum(plain.std(1), 1e-3),
+            np.eye(len(plain)), np.zeros(len(bands)), np.zeros((0, len(bands))), np.zeros(0), np.zeros(0),
         )  # fmt: skip
         group = replace(group, projection=_spectral_axes(group(means)[0], components))
         return group._with_texture(sample, heights) if has_texture else group
@@ -161,7 +161,7 @@ def _evened(cooccurrence: NDArray) -> NDArray:
 
 def _widened(values: NDArray) -> NDArray[np.float32]:
     spare = padded(values.shape[1]) - values.shape[1]
-    return np.require(np.pad(values, ((0, 0), (0, spare))) if spare else values, np.float32, "CW")
+    return np.require(np.pad(values, ((0, 0), (0, spare))) if spare else values, np.float32, ["C", "W"])
 
 
 @kernel

@@ -103,9 +103,7 @@ def calibrate_founders(
         in_physical = [
             replace(own, values=calibration(own.values)) for own, calibration in zip(marks, physical, strict=True)
         ]
-        found = workers.map(
-            partial(_links_to_earlier, in_physical, spectra), zip(range(len(stores)), stores, physical, strict=True)
-        )
+        found = workers.map(partial(_links_to_earlier, in_physical, spectra), range(len(stores)), stores, physical)
         gains, offsets, groups = solve_links(
             {ends: link for links in found for ends, link in links.items()}, len(stores), len(spectra[0])
         )
@@ -122,9 +120,8 @@ def calibrate_founders(
 
 
 def _links_to_earlier(
-    marks: list[Marks], spectra: list[NDArray], task: tuple[int, Store, Calibration]
+    marks: list[Marks], spectra: list[NDArray], number: int, store: Store, physical: Calibration
 ) -> dict[tuple[int, int], Link]:
-    number, store, physical = task
     scene, links = store.tiling.scene, {}
     for earlier, (theirs, own) in pairs_with(marks[:number], store).items():
         if link := _checked_link(theirs, physical(own), spectra[earlier], spectra[number], scene):

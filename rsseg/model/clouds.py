@@ -1,4 +1,4 @@
-"""Unmasked cloud, which must not take one of a legend's classes. It shows as ground far brighter than on other dates."""
+"""Unmasked cloud, which must not take a legend's class. It shows as ground far brighter than on other dates."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ _MOST_CLOUD = 0.5
 
 
 def passing_clouds(sample: GranuleSample, own: Store, others: Sequence[tuple[Store, Calibration]]) -> NDArray[np.bool_]:
-    """Which sampled granules, on the common scale, are brighter in every band than on all other dates, or touch such."""
+    """Which sampled granules are brighter in every band than on all other dates, or touch such."""
     grid, means = own.tiling.scene.grid, sample.pick(sample.granules.mean)
     places = np.array(grid.transform * ((sample.cells[::-1] + 0.5) * own.tiling.step)).T
     spread = 1.48 * np.median(np.abs(means - np.median(means, axis=1, keepdims=True)), axis=1, keepdims=True)

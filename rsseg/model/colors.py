@@ -33,7 +33,7 @@ _BY_WORD = {
     "#1b6b35": "forest|wood|tree|rừng",
     "#8a9a46": "shrub|scrub|bush|bụi",
     "#a9d667": "grass|pasture|meadow|herb|cỏ",
-    "#f0d24f": "crop|agri|cultivat|farm|rice|padd|arable|lúa|nông",
+    "#f0d24f": "crop|agri|cultivat|farm|field|rice|padd|arable|lúa|nông",
     "#d1453b": "urban|built|develop|town|city|artificial|settle|resident|đô thị|dân cư",
     "#6e6e6e": "road|asphalt",
     "#d9bf94": "bare|barren|soil|sand|sediment|rock|desert|trống",
@@ -70,11 +70,13 @@ def natural_colors(names: Sequence[str], covers: Sequence[Cover], brightness: ND
         if color and color not in colors.values():
             colors[index] = color
     for cover, ramp in _RAMPS.items():
-        members = [index for index in np.argsort(brightness) if covers[index] == cover and index not in colors]
+        members = [index for index in np.argsort(brightness) if covers[index] == cover]
         # More shades than this of one hue could not be told apart.
         if len(members) <= 2 * len(ramp):
             places = np.linspace(0, 1, len(members)) if len(members) > 2 else [[0.2], [0.05, 0.7]][len(members) - 1]
-            colors |= {index: _along(ramp, place) for index, place in zip(members, places, strict=False)}
+            colors |= {
+                index: _along(ramp, place) for index, place in zip(members, places, strict=False) if index not in colors
+            }
     return [colors.get(index) or distinct_color(index) for index in range(len(names))]
 
 

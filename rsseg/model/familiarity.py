@@ -1,4 +1,4 @@
-"""How well a scene fits a legend: how far its spectra lie from the nearest class, beside those that the legend came from."""
+"""How well a scene fits a legend: how far its spectra lie from the nearest class, beside the founders'."""
 
 import numpy as np
 from numpy.typing import NDArray

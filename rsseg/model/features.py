@@ -54,9 +54,9 @@ class FeatureSpace:
     @classmethod
     def fit(cls, sample: GranuleSample, groups: Sequence[BandGroup], has_neighbours: bool) -> FeatureSpace:
         means = sample.granules.mean.reshape(len(sample.granules.mean), -1)
-        firsts, seconds, _ = (ends[::3] for ends in Graph.of(sample.granules).pairs())
+        firsts, seconds, _ = Graph.of(sample.granules).pairs()
         spectra = np.vstack([group(means)[0] for group in groups])
-        gaps = ((spectra.take(firsts, axis=1) - spectra.take(seconds, axis=1)) ** 2).sum(0)
+        gaps = ((spectra.take(firsts[::3], axis=1) - spectra.take(seconds[::3], axis=1)) ** 2).sum(0)
         return cls(tuple(groups), _EDGE * float(np.median(gaps) if len(gaps) else 0) + 1e-6, has_neighbours)
 
     @property

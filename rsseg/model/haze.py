@@ -61,7 +61,7 @@ class Haze:
         self.shape = np.outer(self.strength, self.strength) * np.exp(-((place[:, None] - place) ** 2))
 
     def mismatch(self, spectra: NDArray, reference: NDArray) -> float:
-        """The mean log squared distance to the nearest spectrum of the other set, which a class that one lacks barely moves."""
+        """The mean log squared distance to the other set's nearest spectrum; a missing class barely moves it."""
         distances = squared_distances(self.metric @ spectra, self.metric @ reference) + _NEAR
         return float(np.log(distances.min(1)).mean() + np.log(distances.min(0)).mean()) / 2
 
@@ -86,7 +86,7 @@ class Haze:
                 for side, mean in zip((own, other), means, strict=True)
             ]
             correction = self._of_means(
-                *means, 0.03 * _COVER, np.log((variances[1] + 0.05) / (variances[0] + 0.05)) / 2
+                means[0], means[1], 0.03 * _COVER, np.log((variances[1] + 0.05) / (variances[0] + 0.05)) / 2
             )
         return correction
 

@@ -32,7 +32,9 @@ def meet(model: Model, granulated: Granulated, regions: Regions | None) -> tuple
             rule = model.shared.anchored(site_points(sample, features, members), model.collaboration)
             rules = [rule if number in numbers else other for number, other in enumerate(rules)]
         fit = replace(
-            fit or SceneFit("", calibration, None, ()), regions=regions and regions.fingerprint, rules=tuple(rules)
+            fit or SceneFit("", calibration, None, ()),
+            regions=regions.fingerprint if regions else None,
+            rules=tuple(rules),
         )
 
     points = site_points(sample, features)

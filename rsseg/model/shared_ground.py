@@ -107,7 +107,7 @@ def fit_link(first: NDArray, second: NDArray, first_spread: NDArray, second_spre
     trust = np.clip(agreement / 0.3 - 1, 0, 1) * np.clip(np.median(spreads.min(0)) / 0.1 - 1, 0, 1)
     log_ratio = np.zeros(len(varies))
     log_ratio[varies] = np.log(spreads[1] * second_spread[varies] / (spreads[0] * first_spread[varies]))
-    return Link(views.shape[2], trust, *(raw @ weights), log_ratio)
+    return Link(views.shape[2], trust, raw[0] @ weights, raw[1] @ weights, log_ratio)
 
 
 def _gaps(centred: NDArray, gains: NDArray) -> NDArray:

@@ -45,7 +45,7 @@ class Batch:
 
     def each(self, title: str, names: Sequence[str], work: Callable[[str, Workers], Result]) -> dict[str, Result]:
         """Do `work` for the scenes side by side, and return the results of those that it did not fail for."""
-        results = {}
+        results: dict[str, Result] = {}
         is_alone = len({*names, *self.scenes, *self.failures}) == 1
 
         def attempt(name: str) -> None:
@@ -117,7 +117,8 @@ class Batch:
         if per_pixel:
             if size not in (None, 1):
                 raise ConfigError(
-                    f"granules.size: the method {self.config.clustering.method} clusters pixels; remove it, or use smkcfcm."
+                    f"granules.size: the method {self.config.clustering.method} clusters pixels; remove it, "
+                    "or use smkcfcm."
                 )
             return 1
         if size is None:

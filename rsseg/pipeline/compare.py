@@ -23,7 +23,7 @@ _USUAL_METHODS = ("adaptive", "smkcfcm", "it2fcm", "fcm", "kmeans", "gmm")
 def compare(
     config: Config, methods: Sequence[str], counts: Sequence[str], progress: Progress, overwrite: bool
 ) -> tuple[list[Row], list[Path]]:
-    """Each trial is a whole run in `<output>/compare/`. Settings that a method cannot honour are left out of its trial."""
+    """Each trial is a whole run in `<output>/compare/`. It goes without the settings that its method refuses."""
     if config.model:
         raise ConfigError("`rsseg compare` fits each method anew; remove `model` from the config.")
     output = Path(config.output)

@@ -103,7 +103,7 @@ class Delivery:
 
     def scene(self, name: str, workers: Workers) -> None:
         config, scene = self.batch.config, self.batch.scenes[name].scene
-        products = sorted(set(config.products) - {"mosaic"})
+        products: list[str] = sorted(set(config.products) - {"mosaic"})
         regions_key = self.regions and self.regions.fingerprint
         key = key_of(__version__, self.legend_key, scene.fingerprint, products, config.min_area_ha, regions_key)
         tables_key = key_of(key, self.reference.fingerprint, self.samples and self.samples.fingerprint)
@@ -149,7 +149,8 @@ class Delivery:
             whole.scenes[name] = revised
         if absent := [entry["name"] for entry in whole.pooled["areas"]["classes"] if not entry["pixels"]]:
             self.batch.notes.append(
-                f"No pixel is of {', '.join(absent)}: another class fits better everywhere, or its patches are too small."
+                f"No pixel is of {', '.join(absent)}: another class fits better everywhere, "
+                "or its patches are too small."
             )
 
         with self.folder.scratch() as staged:

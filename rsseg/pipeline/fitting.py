@@ -12,13 +12,12 @@ from rsseg.model.founders import MAX_FOUNDERS, choose_founders
 from rsseg.model.model import FIT_SECTIONS, Model
 from rsseg.model.naming import sample_values
 from rsseg.model.saved import load_model
-from rsseg.model.training import train
+from rsseg.model.surveyed import Granulated
+from rsseg.model.training import expected_classes, train
 from rsseg.pipeline.batch import Batch
 from rsseg.scenes.labels import Labels, open_labels
 from rsseg.scenes.regions import Regions, open_regions
 from rsseg.version import __version__
-
-_CLASSES_IF_UNKNOWN = 6
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,11 @@ class Plan:
         if not self.model and isinstance(classes, int) and distinct < classes:
             raise InputError(
                 f"{next(iter(batch.scenes.values())).scene.source} has too few pixels or distinct values for {classes} "
-                f"classes: only {distinct} differ. Ask for fewer classes, or check that it is imagery and not a class map."
+                f"classes: only {distinct} differ. Ask for fewer classes, "
+                "or check that it is imagery and not a class map."
             )
         per_pixel = self.settings is not None and self.settings.method.points == "pixels"
-        batch.plan_granules(cache, self.model, classes if isinstance(classes, int) else _CLASSES_IF_UNKNOWN, per_pixel)
+        batch.plan_granules(cache, self.model, expected_classes(self.config, self.samples), per_pixel)
         batch.require_disk(
             cache, len(batch.scenes) if self.config.compute.keep_cache else MAX_FOUNDERS + batch.workers.count + 1
         )
@@ -83,7 +83,7 @@ class Plan:
             for name in self._labelled(batch)
             if self.samples and self.samples.touches(g := batch.scenes[name].scene.grid, g.box)
         ]
-        founders = {}
+        founders: dict[str, Granulated] = {}
         while not founders:
             founders = batch.each("Granulating", choose_founders(batch.scenes, labelled), batch.granulate)
         with batch.progress.stage("Clustering"):
@@ -116,7 +116,8 @@ def _require_agreement(config: Config, model: Model) -> None:
             saved = model.settings[section].get(name)
             if value is not None and saved != getattr(config, section).model_dump(mode="json")[name]:
                 raise ConfigError(
-                    f"{section}.{name} is {value}, but {config.model} was fitted with {saved or 'the default'}. {remedy}"
+                    f"{section}.{name} is {value}, but {config.model} was fitted with {saved or 'the default'}. "
+                    f"{remedy}"
                 )
     if config.samples and not model.legend[0].named:
         raise ConfigError(f"`samples` cannot guide {config.model}, which was fitted without them. {remedy}")

@@ -53,7 +53,8 @@ class OutputFolder:
     def require_free(self, name: str) -> None:
         if self.is_foreign(name):
             raise OutputError(
-                f"{self.path / name} is in the way, and no run in this folder made it. Move it, or choose another `output`."
+                f"{self.path / name} is in the way, and no run in this folder made it. Move it, "
+                "or choose another `output`."
             )
 
     def private(self, *parts: str) -> Path:
@@ -144,5 +145,6 @@ def claim(path: Path, cache: Path) -> Iterator[OutputFolder]:
         raise OutputError(f"Another rsseg run is writing to {path}. Wait for it, or choose another `output`.") from None
     except OSError as error:
         raise OutputError(
-            f"Cannot write {error.filename or path}: {error.strerror or error}. Mend that and run again; finished work is kept."
+            f"Cannot write {error.filename or path}: {error.strerror or error}. Mend that and run again; "
+            "finished work is kept."
         ) from error

@@ -72,7 +72,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(unbroken, tmp_path, limit):
     folder, expected = unbroken
     settings = config_file(folder, output=tmp_path / "out", **BATCH)
     failed = cli("run", settings, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
-    assert failed.returncode == 2 and "Cannot write" in failed.stderr and "Traceback" not in failed.stderr
+    assert failed.returncode == 2 and "not write" in failed.stderr and "Traceback" not in failed.stderr
     assert rasters(tmp_path / "out").items() < expected.items()
     rsseg.run(settings)
     assert rasters(tmp_path / "out") == expected

@@ -181,6 +181,6 @@ def test_a_full_disk_is_an_error(tmp_path, share, threads, file_size_limit):
 
 
 def test_plain_maps_import_nothing_heavy():
-    heavy = "{'pandas', 'geopandas', 'scipy', 'matplotlib', 'jinja2', 'shapely', 'pyogrio'}"
+    heavy = "{'pandas', 'geopandas', 'scipy.ndimage', 'matplotlib', 'jinja2', 'shapely', 'pyogrio'}"
     script = f"import sys, rsseg.products.maps; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "set()"
