@@ -123,7 +123,7 @@ def _swaps(points: Points, classes: Gaussians) -> list[Gaussians]:
 def _fit_band_sites(
     points: Points, groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
 ) -> Outcome:
-    """The sites collaborate in c-means, which sets their shares. Then each refines their mean partition in its own features."""
+    """Collaboration in c-means sets the sites' shares. Then each refines their mean partition in its own features."""
     start = fit_cmeans([points], groups, clusters, settings, rng)
     assert isinstance(start.shared, Blend)
     points, shares = points.normalised(), start.shared.shares.astype(points.values.dtype)
@@ -138,7 +138,7 @@ def _fit_band_sites(
             memberships = np.tensordot(shares, partitions, 1)
         return float(np.tensordot(shares, scores, 1).max(0) @ points.padded_weights), classes
 
-    # A class that only one site can see, such as water in the infrared, is lost in the mean; so each also proposes its own.
+    # A class that only one site can see, such as water in the infrared, is lost in the mean; so each proposes too.
     alone = [fit_adaptive([points], [views], clusters, settings, rng).shared for views in groups]
     _, classes = max(map(refined, [start.shared, *alone]), key=lambda pair: pair[0])
     rules = [

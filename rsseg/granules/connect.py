@@ -125,7 +125,7 @@ def _adopt(
             row, column = np.uint32(pixel) // np.uint32(width), np.uint32(pixel) % np.uint32(width)
             cell_row, cell_column = row // np.uint32(step), column // np.uint32(step)
             first = row_offsets[row] + column_offsets[column]
-            least, adopter = np.float32(np.inf), 0
+            least, adopter = np.float32(np.inf), np.intp(0)
             for gap in (-width * (row > 0), -1 * (column > 0), 1 * (column < width - 1), width * (row < height - 1)):
                 neighbour = int(max(flat[np.uintp(pixel + gap)], 0))
                 label = np.uintp(neighbour)

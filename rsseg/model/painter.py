@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from rsseg.cluster.rules import midpoint
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
+from rsseg.granules.table import Strays
 from rsseg.grid import Box
 from rsseg.model.features import FeatureSpace
 from rsseg.model.model import Model, SceneFit
@@ -63,18 +65,19 @@ class ScenePainter:
         ids = ((rows * tiling.cells.right + 1).astype(np.uint32) + columns.astype(np.uint32)).ravel()
         parts = [(memberships, bounds, ids)]
 
-        places, spectra = stored.strays
-        if self.smoothing.stray_doubt and len(places):
-            hosts = units.take(places) - 1
-            points = self.space.with_spectra(
-                features.values.take(hosts, axis=1), self.fit.calibration(np.array(spectra))
-            )
-            own_bounds = self._bounds(points, {number: share[hosts] for number, share in shares.items()})
-            own = midpoint(own_bounds) * (memberships.take(hosts, axis=1) + np.float32(self.smoothing.stray_doubt))
-            parts.append((own / own.sum(0), own_bounds, ids[hosts]))
+        places, spectra = stored.strays if self.smoothing.stray_doubt else Strays.none(0)
+        hosts = units.take(places)
+        if len(places):
+            values, calibrated = features.values.take(hosts - 1, axis=1), self.fit.calibration(np.array(spectra))
+            own_shares = {number: share[hosts - 1] for number, share in shares.items()}
+            own_bounds = self._bounds(self.space.with_spectra(values, calibrated), own_shares)
+            own = midpoint(own_bounds) * (memberships.take(hosts - 1, axis=1) + np.float32(self.smoothing.stray_doubt))
+            parts.append((own / own.sum(0), own_bounds, ids[hosts - 1]))
             units.put(places, 1 + len(ids) + np.arange(len(places)))
-        units = np.ascontiguousarray(units[: box.shape[0], : box.shape[1]])
-        return self._tile(units, *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+        painted, clusters = self._tile(units, *(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+        is_lone = _are_lone(places, units, clusters)
+        units.put(places[is_lone], hosts[is_lone])
+        return painted._replace(unit_of_pixel=np.ascontiguousarray(units[: box.shape[0], : box.shape[1]]))
 
     def _region_shares(self, window: Box) -> dict[int, NDArray]:
         """Each nearby region's share in each cell; empty if one rule serves the whole scene."""
@@ -97,19 +100,33 @@ class ScenePainter:
                 blended[..., near] += self.fit.rules[number].bounds(points.take(near)) * share[near]
         return blended
 
-    def _tile(self, units: NDArray, memberships: NDArray, bounds: NDArray, ids: NDArray) -> PaintedTile:
-        """A merged class takes its strongest cluster's membership, so that it is exactly those clusters' pixels."""
+    def _tile(self, units: NDArray, memberships: NDArray, bounds: NDArray, ids: NDArray) -> tuple[PaintedTile, NDArray]:
+        """Also gives each unit's cluster from 1.
+
+        A merged class takes its strongest cluster's membership, so that it is exactly those clusters' pixels.
+        """
         count = memberships.shape[1]
         merged, widths = np.zeros((len(self.values), 1 + count), np.float32), np.zeros(1 + count, np.float32)
-        values, strongest = np.zeros(1 + count, np.uint8), np.full(count, -1, np.float32)
+        clusters, strongest = np.zeros(1 + count, np.uint8), np.full(count, -1, np.float32)
         for cluster, place in enumerate(self.class_of_cluster):
             np.maximum(merged[place, 1:], memberships[cluster], out=merged[place, 1:])
             is_stronger = memberships[cluster] > strongest
             np.maximum(strongest, memberships[cluster], out=strongest)
-            values[1:] += is_stronger * (np.uint8(self.values[place]) - values[1:])
+            np.maximum(clusters[1:], is_stronger * np.uint8(cluster + 1), out=clusters[1:])
             widths[1:] += is_stronger * (bounds[-1, cluster] - bounds[0, cluster] - widths[1:])
         merged[:, 1:] /= merged[:, 1:].sum(0)
-        return PaintedTile(units, values, merged, widths.clip(0), np.insert(ids, 0, 0))
+        values = np.array([0, *(self.values[place] for place in self.class_of_cluster)], np.uint8).take(clusters)
+        return PaintedTile(units, values, merged, widths.clip(0), np.insert(ids, 0, 0)), clusters
+
+
+def _are_lone(places: NDArray, units: NDArray, clusters: NDArray) -> NDArray[np.bool_]:
+    """Which pixels share their cluster with none of their eight neighbours in the tile. They would be speckle."""
+    (height, width), (rows, columns) = units.shape, np.divmod(places, units.shape[1])
+    own, is_lone = clusters.take(units.take(places)), np.ones(len(places), bool)
+    for down, across in set(product((-1, 0, 1), repeat=2)) - {(0, 0)}:
+        others = (rows + down).clip(0, height - 1) * width + (columns + across).clip(0, width - 1)
+        is_lone &= (others == places) | (clusters.take(units.take(others)) != own)
+    return is_lone
 
 
 def _box_mean(inside: NDArray[np.bool_], radius: int) -> NDArray[np.float32]:
