@@ -18,8 +18,9 @@ def number_granules(tiling: Tiling, workers: Workers) -> NDArray[np.int32]:
     """For threads only. Unlike in the store, a piece that nodata cuts off gets a label of its own."""
     labels, (rows, columns) = np.empty(tiling.scene.grid.box.shape, np.int32), tiling.cells.shape
     # Any tiles give the same labels, so these are of one size, and enough for all workers.
-    across = math.ceil(columns / tiling.side)
-    down = math.ceil(math.ceil(rows / tiling.side) * across / workers.count) * workers.count // across
+    side = max(2 * tiling.side // 3, _LEAST_ROWS)
+    across = math.ceil(columns / side)
+    down = math.ceil(math.ceil(rows / side) * across / workers.count) * workers.count // across
     tiles = tiling.cells.tiles(max(math.ceil(rows / down), _LEAST_ROWS), math.ceil(columns / across))
     is_used = np.zeros(1 + tiling.cells.bottom * tiling.cells.right, bool)
     cut_off = np.sort(np.concatenate(list(workers.map(partial(_label_by_cell, tiling, labels, is_used), tiles))))

@@ -69,8 +69,6 @@ class Store:
         return self.tiling.scene.read(tile).valid if self.tiling.step == 1 else self.tile(tile).granules.weight
 
     def tile(self, tile: Box) -> Tile:
-        if self.tiling.step == 1:
-            return self.tiling.granulate(tile)
         try:
             with self._path(tile).open("rb") as file:
                 content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -87,10 +85,23 @@ class Store:
             ) from error
         return Tile(Granules._make([*planes, borders]), owners, Strays(places, values))
 
+    def pixels(self, cells: Box) -> tuple[NDArray, Strays]:
+        """The owners and strays of cells that lie within one tile."""
+        step = self.tiling.step
+        if step == 1:
+            return self.tiling.own_cells(cells), Strays.none(len(self.tiling.scene.bands))
+        (tile,) = self.tiling.tiles(cells)
+        _, owners, (places, values) = self.tile(tile)
+        rows, columns = cells.scaled(step).within(tile.scaled(step))
+        down, across = places // owners.shape[1] - rows.start, places % owners.shape[1] - columns.start
+        owners = owners[rows, columns]
+        is_inside = (down >= 0) & (down < owners.shape[0]) & (across >= 0) & (across < owners.shape[1])
+        return owners, Strays((down * owners.shape[1] + across)[is_inside], values.compress(is_inside, axis=1))
+
     def windows(self, boxes: list[Box]) -> list[Granules]:
         """The granules of boxes that lie near each other. They may reach outside the scene."""
         if self.tiling.step == 1:
-            return [self.tile(box).granules.without_outward_links() for box in boxes]
+            return [self.tiling.pixel_granules(box).without_outward_links() for box in boxes]
         needed = [self.tiling.tiles(box) for box in boxes]
         tables = {tile: self.tile(tile).granules for tile in set().union(*needed)}
         return [

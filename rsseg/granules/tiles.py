@@ -19,7 +19,7 @@ from rsseg.simd import padded
 PATCH = 12
 """The side, in cells, of the patches in which granules are sampled. Tiles hold whole patches."""
 _HALO = slic.REACH + connect.REACH + connect.SPAN + 1
-_TILE_VALUES = 20_000_000
+_TILE_VALUES = 14_000_000
 _TILE_PIXELS = 1320**2
 _TILE_CELLS = (4 * PATCH, 32 * PATCH)
 
@@ -76,11 +76,6 @@ class Tiling:
 
     def granulate(self, tile: Box) -> Tile:
         bands = len(self.scene.bands)
-        if self.step == 1:
-            granules = self._pixel_granules(tile)
-            return Tile(
-                granules, np.where(granules.weight, NO_GRANULE // 2, NO_GRANULE).astype(np.uint8), Strays.none(bands)
-            )
         if (found := self.labelled(tile)) is None:
             owners = np.full(tile.scaled(self.step).shape, NO_GRANULE, np.uint8)
             return Tile(Granules.none(tile.shape, bands, self.cooccurrence), owners, Strays.none(bands))
@@ -91,7 +86,11 @@ class Tiling:
         strays = find_strays(pixels, superpixels, core, thresholds(granules, self.scaling)[core.within(measured)])
         return Tile(granules.cut(*core.within(measured)), owners_of(superpixels.labels, self.step, core), strays)
 
-    def _pixel_granules(self, box: Box) -> Granules:
+    def own_cells(self, box: Box) -> NDArray[np.uint8]:
+        """The owners of pixels that are their own granules."""
+        return np.where(self.scene.read(box).valid, np.uint8(NO_GRANULE // 2), np.uint8(NO_GRANULE))
+
+    def pixel_granules(self, box: Box) -> Granules:
         """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""
         values, valid = self.scene.read(box.grown(1))
         values = np.where(valid, values, 0).astype(np.float32).clip(-1e18, 1e18)

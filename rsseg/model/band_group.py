@@ -179,20 +179,21 @@ def _transform(means: NDArray, spreads: NDArray, group: _Transform, spectra: NDA
                 if len(textures):
                     relative = load(spreads, (group.bands[row], cell)) / (height * group.spread[row])
                     roughness = log(min(relative + group.texture_floor[row], _ROUGHEST))
-                    for axis in range(len(textures)):
-                        store(
-                            textures,
-                            (axis, cell),
-                            load(textures, (axis, cell)) + roughness * group.texture_projection[axis, row],
-                        )
+                    _add_along(group.texture_projection, row, roughness, textures, cell)
             else:  # surface reflectance dips below 0 over water
                 first = max(load(means, (group.index_bands[row - len(group.bands), 0], cell)), 0)
                 second = max(load(means, (group.index_bands[row - len(group.bands), 1], cell)), 0)
                 value = (first - second) / max(first + second, 1e-20)
             value = (value - group.centre[row]) * (1 / (group.spread[row] * _SQUASH_SPREADS))
             value = _arcsinh(value)
-            for axis in range(len(spectra)):
-                store(spectra, (axis, cell), load(spectra, (axis, cell)) + value * group.projection[axis, row])
+            _add_along(group.projection, row, value, spectra, cell)
+
+
+@inlined
+def _add_along(projection: NDArray, row: int, value: Any, out: NDArray, cell: int) -> None:
+    for axis in range(len(out)):
+        if projection[axis, row]:  # while a group is fitted, its projections are identities
+            store(out, (axis, cell), load(out, (axis, cell)) + value * projection[axis, row])
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
@@ -23,6 +24,8 @@ from rsseg.model.painted import PaintedTile
 from rsseg.model.smoothing import Smoothing
 from rsseg.scenes.regions import Regions
 
+_MEMBERSHIPS = 1_200_000
+"""The most that one tile holds."""
 _BLEND_PIXELS, _LEAST_BLEND_CELLS = 64, 12
 """Neighbouring regions' memberships are blended this far to each side of their border."""
 
@@ -46,14 +49,17 @@ class ScenePainter:
 
     @property
     def boxes(self) -> list[Box]:
-        return [self.store.tiling.pixels_of(tile) for tile in self.store.tiling.tiles()]
+        """The store's tiles, cut smaller where there are many classes."""
+        tiling = self.store.tiling
+        side = math.ceil(tiling.side / math.ceil(tiling.side / math.isqrt(_MEMBERSHIPS // len(self.class_of_cluster))))
+        return sorted(tiling.pixels_of(part) for tile in tiling.tiles() for part in tile.tiles(side, side))
 
     def __call__(self, box: Box) -> PaintedTile:
         tiling, step = self.store.tiling, self.store.tiling.step
         tile = Box(box.top // step, box.left // step, -(-box.bottom // step), -(-box.right // step))
         window = tile.grown(SPAN + self.space.reach + self.smoothing.reach).clipped(tiling.cells)
-        stored, (granules,) = self.store.tile(tile), self.store.windows([window])
-        units = cells_of(stored.owners, step, tile, window)
+        (owners, strays), (granules,) = self.store.pixels(tile), self.store.windows([window])
+        units = cells_of(owners, step, tile, window)
 
         features, shares = self.space.features(self.fit.calibration.apply(granules)), self._region_shares(window)
         bounds = self._bounds(features.points, shares)
@@ -65,10 +71,10 @@ class ScenePainter:
         ids = ((rows * tiling.cells.right + 1).astype(np.uint32) + columns.astype(np.uint32)).ravel()
         parts = [(memberships, bounds, ids)]
 
-        places, spectra = stored.strays if self.smoothing.stray_doubt else Strays.none(0)
+        places, spectra = strays if self.smoothing.stray_doubt else Strays.none(0)
         hosts = units.take(places)
         if len(places):
-            values, calibrated = features.values.take(hosts - 1, axis=1), self.fit.calibration(np.array(spectra))
+            values, calibrated = features.values.take(hosts - 1, axis=1), self.fit.calibration(spectra)
             own_shares = {number: share[hosts - 1] for number, share in shares.items()}
             own_bounds = self._bounds(self.space.with_spectra(values, calibrated), own_shares)
             own = midpoint(own_bounds) * (memberships.take(hosts - 1, axis=1) + np.float32(self.smoothing.stray_doubt))

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-MAX_BYTES = 384 * 2**20
+MAX_BYTES = 336 * 2**20
 MAX_SPENT_BYTES = 24 * 2**20
 
 

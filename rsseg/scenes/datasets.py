@@ -71,6 +71,8 @@ class Handle:
     def _opened(self, on_network: bool, afresh: bool) -> Iterator[DatasetReader]:
         location = self._location
         options: dict[str, Any] = _OPTIONS | (remote.gdal_options(location, afresh) if on_network else {})
+        if location.lower().endswith(".jp2"):  # one block takes most of a second, and other tiles are waiting for it
+            options["GDAL_NUM_THREADS"] = "ALL_CPUS"
         path = f"/vsicurl/{remote.escaped(location)}" if remote.is_http(location) else location
         with rasterio.Env(**options), rasterio.open(path) as dataset:
             if (grid := self._warped_to) is None:

@@ -1,5 +1,7 @@
 """Where grids lie, for comparisons and messages."""
 
+from functools import lru_cache
+
 from rasterio.crs import CRS
 from rasterio.transform import array_bounds
 from rasterio.warp import transform_bounds
@@ -17,6 +19,7 @@ def extent(grid: Grid) -> str:
     return f"{grid.width} x {grid.height} pixels over [{corners}] in {crs_name(grid.crs)}"
 
 
+@lru_cache(maxsize=128)  # a CRS without a code sets off a search of PROJ's database
 def crs_name(crs: CRS | None) -> str:
     if not crs:
         return "no CRS"

@@ -74,7 +74,12 @@ class RasterScene(Scene):
             base,
             [(layer.band, layer.number, layer.channel, layer.nodata, layer.alpha) for layer in self.layers],
             [(raster.version, raster.grid.transform[:6]) for raster in (*rasters.values(), *filter(None, [self.mask]))],
-            (self.grid.box, self.grid.transform[:6], str(self.grid.crs), [(p.x, p.y) for p in self.grid.gcps]),
+            (
+                self.grid.box,
+                self.grid.transform[:6],
+                self.grid.crs and self.grid.crs.to_wkt(),
+                [(p.x, p.y) for p in self.grid.gcps],
+            ),
             (self.nodata, self.fill, self.quality and self.quality.band, self.outline and self.outline.wkb),
         )
         return replace(self, fingerprint=hashlib.sha256(repr(state).encode()).hexdigest()[:32])

@@ -13,6 +13,7 @@ from rsseg.scenes.scene import Scene
 from rsseg.workers import on_threads
 
 MAX_SAMPLE = 50_000
+MAX_VALUES = 2_000_000
 ENOUGH_PIXELS = 20_000
 ENOUGH_CELLS = 12
 
@@ -36,7 +37,7 @@ def survey(scene: Scene, threads: int = 1) -> Survey:
         raise InputError(_why_empty(scene, found))
     if not np.ptp(found.values, axis=1).any():
         count = found.values.shape[1]
-        which = "every valid pixel" if count < MAX_SAMPLE else f"each of {count:,} pixels sampled across it"
+        which = "every valid pixel" if count < _sample_size(scene) else f"each of {count:,} pixels sampled across it"
         held = ", ".join(f"{value:g}" for value in found.values[:6, 0])
         raise InputError(
             f"{scene.source} is constant: {which} holds the same value ({held}), so there are no classes to tell "
@@ -68,6 +69,7 @@ class _Sample:
     """Each position draws a fixed lot, and the valid pixels with the lowest lots are kept."""
 
     def __init__(self, scene: Scene) -> None:
+        self.limit = _sample_size(scene)
         self._lots = [np.empty(0)]
         self._values = [np.empty((len(scene.bands), 0), scene.dtype)]
         self._highest_lot = 1.0
@@ -77,7 +79,7 @@ class _Sample:
         drawn = np.flatnonzero(valid.ravel() & (lots <= self._highest_lot))
         self._lots.append(lots[drawn])
         self._values.append(values.reshape(len(values), -1).take(drawn, axis=1))
-        if sum(map(len, self._lots)) > 2 * MAX_SAMPLE:
+        if sum(map(len, self._lots)) > 2 * self.limit:
             self._trim()
 
     def values(self) -> NDArray[np.float64]:
@@ -86,10 +88,14 @@ class _Sample:
 
     def _trim(self) -> None:
         lots, values = np.concatenate(self._lots), np.concatenate(self._values, axis=1)
-        if len(lots) > MAX_SAMPLE:
-            self._highest_lot = np.partition(lots, MAX_SAMPLE - 1)[MAX_SAMPLE - 1]
+        if len(lots) > self.limit:
+            self._highest_lot = np.partition(lots, self.limit - 1)[self.limit - 1]
         kept = np.flatnonzero(lots <= self._highest_lot)
         self._lots, self._values = [lots[kept]], [values.take(kept, axis=1)]
+
+
+def _sample_size(scene: Scene) -> int:
+    return min(MAX_SAMPLE, MAX_VALUES // len(scene.bands))
 
 
 def _why_empty(scene: Scene, found: Survey) -> str:

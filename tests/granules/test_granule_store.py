@@ -24,7 +24,7 @@ def filled(folder, step, image=IMAGE):
     cells = np.zeros(store.tiling.cells.scaled(step).shape, int)
     for tile in store.tiling.tiles():
         cells[tile.scaled(step).within(store.tiling.cells)] = cells_of(
-            store.tile(tile).owners, step, tile, store.tiling.cells
+            store.pixels(tile)[0], step, tile, store.tiling.cells
         )
     return store, occupancy, store.windows([store.tiling.cells])[0], cells[:131, :153] - 1
 
