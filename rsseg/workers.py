@@ -71,12 +71,6 @@ class Workers:
         return done
 
 
-def on_threads(work: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
-    """Like `Workers.map`, inside a task that has the machine to itself."""
-    with ThreadPoolExecutor(count) as threads:
-        yield from Workers(threads if count > 1 else None, count).map(work, items)
-
-
 @contextmanager
 def start_workers(count: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
     """`count` threads (default: the cores this process may use), or the Dask cluster at `scheduler`."""

@@ -19,7 +19,7 @@ from rsseg.simd import padded
 PATCH = 12
 """The side, in cells, of the patches in which granules are sampled. Tiles hold whole patches."""
 _HALO = slic.REACH + connect.REACH + connect.SPAN + 1
-_TILE_VALUES = 14_000_000
+_TILE_VALUES = 20_000_000
 _TILE_PIXELS = 1320**2
 _TILE_CELLS = (4 * PATCH, 32 * PATCH)
 

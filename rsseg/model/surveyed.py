@@ -31,8 +31,8 @@ class Surveyed:
     """The same for a copy of the file, wherever it lies."""
 
     @classmethod
-    def of(cls, scene: Scene, threads: int = 1) -> Self:
-        found, grid = survey(scene, threads), scene.grid
+    def of(cls, scene: Scene, workers: Workers | None = None) -> Self:
+        found, grid = survey(scene, workers), scene.grid
         trimmed = without_tails(found.values)
         distinct = len(np.unique(np.random.default_rng(0).random(len(scene.bands)) @ found.values))
         scales = [(band.scale, band.offset) for band in scene.bands]

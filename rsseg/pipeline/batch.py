@@ -26,7 +26,6 @@ Result = TypeVar("Result")
 
 DEFAULT_STEP = 5
 _LEAST_DEFAULT_STEP = 4
-_MAX_SURVEY_THREADS = 8
 _WANTED_GRANULES = 3000
 _LEAST_GRANULES_A_CLASS = 10
 
@@ -76,10 +75,15 @@ class Batch:
     def survey(self, scenes: Sequence[Scene], model: Model | None) -> None:
         names, whose = (model.band_names, "the model") if model else (shared_band_names(scenes), "the batch")
         by_name = {scene.name: scene for scene in scenes}
-        threads = min(max(self.workers.count // len(scenes), 1), _MAX_SURVEY_THREADS)
-        self.scenes = self.each(
-            "Surveying", list(by_name), lambda name, w: _one(w, _surveyed, by_name[name], names, whose, threads)
-        )
+
+        def survey_one(name: str, workers: Workers) -> Surveyed:
+            scene = match_bands(by_name[name], names, whose)
+            # Threads can share a lone scene's survey; on a cluster, that would send pixels through the client.
+            if len(scenes) == 1 and not self.config.compute.scheduler:
+                return Surveyed.of(scene, self.workers)
+            return _one(workers, Surveyed.of, scene)
+
+        self.scenes = self.each("Surveying", list(by_name), survey_one)
 
     def plan_granules(self, cache: Path, model: Model | None, classes: int, per_pixel: bool) -> None:
         if model:
@@ -137,7 +141,3 @@ def _one(workers: Workers, task: Callable[..., Result], *arguments: Any) -> Resu
     result = workers.call(task, *arguments)
     workers.on_progress(1)
     return result
-
-
-def _surveyed(scene: Scene, band_names: Sequence[str], whose: str, threads: int) -> Surveyed:
-    return Surveyed.of(match_bands(scene, band_names, whose), threads)

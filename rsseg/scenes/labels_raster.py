@@ -163,7 +163,7 @@ def open_raster_labels(path: Source, field: str | None = None, zero_is_class: bo
         name = names.get(value, str(value))
         code_of_value[value] = by_key.setdefault(name_key(name), LabelClass(len(by_key) + 1, value, name)).code
     classes, grid = tuple(by_key.values()), raster.grid
-    identity = (checksum, classes, code_of_value, grid.box, grid.transform[:6], str(grid.crs))
+    identity = (checksum, classes, code_of_value, grid.box, grid.transform[:6], grid.crs and grid.crs.to_wkt())
     return RasterLabels(
         source=shown(path), classes=classes, code_of_value=code_of_value, crs=grid.crs, bounds=bounds_of(grid),
         fingerprint=hashlib.sha256(repr(identity).encode()).hexdigest(), notes=tuple(notes), raster=raster,

@@ -10,7 +10,7 @@ from rsseg.errors import InputError
 from rsseg.grid import Box
 from rsseg.scenes import sampling
 from rsseg.scenes.scene import Scene
-from rsseg.workers import on_threads
+from rsseg.workers import Workers
 
 MAX_SAMPLE = 50_000
 MAX_VALUES = 2_000_000
@@ -30,9 +30,9 @@ class Survey:
     """The shares count every pixel."""
 
 
-def survey(scene: Scene, threads: int = 1) -> Survey:
+def survey(scene: Scene, workers: Workers | None = None) -> Survey:
     """As `sample_pixels`, but a scene with nothing to tell apart is refused."""
-    found = sample_pixels(scene, threads)
+    found = sample_pixels(scene, workers)
     if not found.values.size:
         raise InputError(_why_empty(scene, found))
     if not np.ptp(found.values, axis=1).any():
@@ -46,13 +46,15 @@ def survey(scene: Scene, threads: int = 1) -> Survey:
     return found
 
 
-def sample_pixels(scene: Scene, threads: int = 1) -> Survey:
+def sample_pixels(scene: Scene, workers: Workers | None = None) -> Survey:
     """Look in ever more places until enough of them hold data, or none is left."""
     sample = _Sample(scene)
     seen = valid = cloudy = cells_with_data = 0
     has_quality = False
     for cells in sampling.rounds(scene.grid.box):
-        for cell, (pixels, clouds) in zip(cells, on_threads(scene.read_with_clouds, cells, threads), strict=True):
+        for cell, (pixels, clouds) in zip(
+            cells, (workers or Workers()).map(scene.read_with_clouds, cells), strict=True
+        ):
             count = int(np.count_nonzero(pixels.valid))
             seen, valid, cells_with_data = seen + pixels.valid.size, valid + count, cells_with_data + (count > 0)
             if clouds is not None:
