@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel-check
 
 demo: .venv/.installed
 	$(BIN)/rsseg run configs/quickstart.yaml --overwrite
@@ -13,6 +13,16 @@ lint: .venv/.dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Builds the wheel, and maps the sample with it from an empty environment outside the checkout.
+wheel-check:
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(PYTHON) -m venv "$$away/env"; \
+	"$$away/env/bin/pip" wheel --quiet --no-deps --wheel-dir "$$away" .; \
+	cd "$$away"; \
+	env/bin/pip install --quiet rsseg-*.whl; \
+	env/bin/rsseg map "$(CURDIR)/sample_data/image.tif" -k 5 -o out; \
+	test -s out/report.html
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
