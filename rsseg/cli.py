@@ -13,7 +13,7 @@ from typer import Argument, Option
 from rsseg.errors import RssegError
 from rsseg.version import __version__
 
-SOME_SCENES_FAILED, NOTHING_MAPPED, INTERRUPTED = 1, 2, 130
+SOME_SCENES_FAILED, NOTHING_MAPPED = 1, 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -51,8 +51,10 @@ def run(
 @app.command("map")
 def map_images(
     images: Images,
-    classes: Annotated[str, Option("--classes", "-k", metavar="N", help="The number of classes, or `auto`.")],
     output: Output,
+    classes: Annotated[
+        str | None, Option("--classes", "-k", metavar="N", help="The number of classes, or `auto`.")
+    ] = None,
     overrides: Overrides = None,
     workers: WorkerCount = None,
     overwrite: Overwrite = False,
@@ -88,11 +90,11 @@ def compare(
     from rsseg.pipeline.compare import compare
 
     terminal.announce_compiling()
-    rows, files = compare(
+    rows, failures, files = compare(
         _config(config, overrides, workers), _split(methods), _split(classes), terminal.TerminalProgress(), overwrite
     )
-    terminal.print_comparison(rows, files)
-    if any(row["error"] for row in rows):
+    terminal.print_comparison(rows, failures, files)
+    if failures or any(row["error"] for row in rows):
         raise typer.Exit(SOME_SCENES_FAILED)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 PARTIAL_SUFFIX = ".partial"
 
+Json = dict[str, Any]
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

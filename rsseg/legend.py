@@ -13,6 +13,8 @@ class LandClass:
     """As `#rrggbb`."""
     named: bool = True
     """False for a bare cluster, whose value and name say nothing of what it is on the ground."""
+    numbered: bool = True
+    """False where rsseg made the value up, so that it cannot be compared with another file's."""
 
 
 Legend = tuple[LandClass, ...]

@@ -52,8 +52,7 @@ def announce_compiling() -> None:
 
 def print_summary(result: RunResult) -> None:
     print_assessment(result.pooled, result.notes)
-    for name, cause in result.failures.items():
-        console.print(f"Failed: {name}: {cause}", style="red")
+    _print_failures(result.failures)
     maps = list(result.maps.values())
     console.print(
         f"Mapped {len(maps)} of {len(maps) + len(result.failures)} scene(s) into {result.output}", style="bold"
@@ -93,14 +92,17 @@ def print_assessment(assessment: dict[str, Any], notes: list[str]) -> None:
         console.print(f"... and {len(notes) - _MAX_NOTES} more notes, in the scenes' report.json.", style="dim")
 
 
-def print_comparison(rows: list[dict[str, Any]], files: list[Path]) -> None:
+def print_comparison(rows: list[dict[str, Any]], failures: dict[str, str], files: list[Path]) -> None:
     table = Table("method", "classes", "difference rate", "accuracy", "seconds", box=None, header_style="dim")
     for row in rows:
         rate, accuracy = (row.get("difference_rate") or {}).get("total"), (row.get("accuracy") or {}).get("overall")
         figures = ("-" if figure is None else f"{figure:.1f}" for figure in (rate, accuracy, row.get("seconds")))
         table.add_row(row["method"], str(row["classes"]), *figures)
     console.print("", table, "")
-    for row in rows:
-        if row["error"]:
-            console.print(f"Failed: {row['method']}: {row['error']}", style="red")
+    _print_failures(failures | {row["method"]: row["error"] for row in rows if row["error"]})
     console.print(f"Wrote {' and '.join(map(str, files))}", style="bold")
+
+
+def _print_failures(causes: dict[str, str]) -> None:
+    for name, cause in causes.items():
+        console.print(f"Failed: {name}: {cause}", style="red")

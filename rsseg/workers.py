@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from threading import Event
+from threading import Event, Lock
 from typing import Any, TypeVar
 
 from rsseg.errors import ConfigError
@@ -71,16 +71,38 @@ class Workers:
         return done
 
 
+class _SerialBlas:
+    """Our tasks fill the cores already, and BLAS sums would depend on its thread count. Runs may overlap."""
+
+    def __init__(self) -> None:
+        self._lock, self._runs, self._restore = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._runs:
+                self._restore.enter_context(threadpool_limits(1))
+            self._runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._runs -= 1
+            if not self._runs:
+                self._restore.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
+
+
 @contextmanager
 def start_workers(count: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
     """`count` threads (default: the cores this process may use), or the Dask cluster at `scheduler`."""
     from numba import config
-    from threadpoolctl import threadpool_limits
 
     from rsseg.jit import wake
 
-    # Our tasks fill the cores already, and BLAS sums would depend on its thread count.
-    with threadpool_limits(1):
+    with _SERIAL_BLAS:
         if scheduler is None:
             count = count or config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
             with ThreadPoolExecutor(count) as threads:

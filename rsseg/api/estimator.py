@@ -88,7 +88,8 @@ class FuzzyClustering(ClusterMixin, BaseEstimator):
         table = validate_data(self, X, dtype=[np.float64, np.float32])
         weights = _check_sample_weight(sample_weight, table, ensure_non_negative=True)
         self._check_counts(int(np.count_nonzero(weights)))
-        points = Points.of(table.T, weights)
+        # Covariances from float32 sums would be lost far from the origin.
+        points = Points.of(table.T.astype(float) if self.method == "adaptive" else table.T, weights)
         site_rows = _rows_by_site(sites, weights)
         parts = [points.take(rows) for rows in site_rows] or [points]
         with start_workers(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None) as workers:

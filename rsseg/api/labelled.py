@@ -48,7 +48,7 @@ def segment(
         raise ConfigError(
             f"segment() has no setting {min(unknown)}; it takes {', '.join([*Clustering.model_fields, *_SECTIONS])}."
         )
-    if classes is None and not (settings.get("samples") or settings.get("model")):
+    if classes is None and settings.get("samples") is None and settings.get("model") is None:
         classes = 6
     image = _bands_first(image)
     if isinstance(mask, xr.DataArray):
@@ -62,7 +62,7 @@ def segment(
         batch.survey([scene], plan.model)
         plan.prepare(batch, Path(cache))
         model = plan.model or plan.fit(batch, "")[0]
-        styling, granulated = style(model, config.legend), batch.granulate(scene.name, pool)
+        styling, granulated = style(model, plan.config.legend), batch.granulate(scene.name, pool)
         painter = ScenePainter.of(
             model, meet(model, granulated, plan.regions)[0], granulated.store, plan.regions, styling
         )
@@ -86,13 +86,18 @@ def segment(
     result = xr.Dataset({"landcover": (place, landcover), "membership": (("class", *place), membership)}, coordinates)
     result["landcover"].rio.write_nodata(0, inplace=True)
     result["membership"].rio.write_nodata(np.nan, inplace=True)
-    return result.rio.set_spatial_dims(place[1], place[0]).rio.write_crs(scene.grid.crs) if scene.grid.crs else result
+    result.attrs["notes"] = " ".join([*scene.notes, *model.record["notes"], *batch.notes])
+    if not scene.grid.crs:
+        return result
+    result = result.rio.set_spatial_dims(place[1], place[0]).rio.write_crs(scene.grid.crs)
+    return result.rio.write_transform(scene.grid.transform)
 
 
 def _bands_first(image: xr.DataArray) -> xr.DataArray:
     if not isinstance(image, xr.DataArray):
         raise InputError(
-            f"segment() takes an xarray.DataArray, not a {type(image).__name__}; try .to_dataarray('band')."
+            f"segment() takes an xarray.DataArray, not a {type(image).__name__}; wrap an array in one, "
+            "or call a Dataset's .to_dataarray('band')."
         )
     place = next((pair for pair in _SPATIAL_NAMES if set(pair) <= set(image.dims)), image.dims[-2:])
     image = image.transpose(..., *place)
@@ -111,7 +116,7 @@ def _scene_of(image: xr.DataArray, mask: Any, bands: Sequence[int | str] | None,
     grid = Grid(
         image.shape[-2],
         image.shape[-1],
-        placed.rio.transform() if has_coordinates else Affine.identity(),
+        placed.rio.transform(recalc=True) if has_coordinates else Affine.identity(),
         placed.rio.crs,
     )
     nodata = image.rio.nodata if nodata is None else nodata

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rsseg.config.load import load_section
 from rsseg.config.schema import Granules
+from rsseg.errors import InputError
 from rsseg.granules.numbering import number_granules
 from rsseg.granules.scaling import Scaling, without_tails
 from rsseg.granules.tiles import Tiling, step_for
@@ -16,6 +17,7 @@ from rsseg.scenes.survey import sample_pixels
 from rsseg.workers import start_workers
 
 _SAMPLE = 8000
+_MOST_LAST_BANDS = 16
 
 
 def slic(
@@ -33,6 +35,10 @@ def slic(
     """
     settings = load_section(Granules, {"size": size, "compactness": compactness})
     scene = ArrayScene.of(array if hasattr(array, "ndim") else np.asarray(array), mask=mask, nodata="none")
+    if len(scene.bands) > _MOST_LAST_BANDS >= scene.grid.width:
+        raise InputError(
+            f"The array has the shape {scene.array.shape}; put its bands first, as np.moveaxis(array, -1, 0) does."
+        )
     values = _sample(scene)
     if not values.size:
         return np.zeros(scene.grid.box.shape, np.int32)

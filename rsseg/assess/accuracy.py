@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.assess.figures import Json, percent, ratio
+from rsseg.assess.figures import percent, ratio
+from rsseg.files import Json
 
 
 def accuracy_figures(matrix: NDArray[np.int64], headings: Sequence[Json]) -> Json:

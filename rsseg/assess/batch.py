@@ -9,11 +9,11 @@ from operator import add
 from typing import NamedTuple
 
 from rsseg.assess.class_map import ClassMap
-from rsseg.assess.figures import Json
 from rsseg.assess.judge import judge, spatial_join
 from rsseg.assess.reference import OpenReference
 from rsseg.assess.scene import overlays_of
 from rsseg.assess.tally import Tally
+from rsseg.files import Json
 from rsseg.legend import Legend
 from rsseg.scenes.labels import Labels
 from rsseg.scenes.regions import Regions

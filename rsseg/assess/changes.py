@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from rsseg.assess.class_map import ClassMap
 from rsseg.assess.counting import count_pairs
-from rsseg.assess.figures import Json
 from rsseg.assess.ground import M2_PER_HA, PixelAreas
 from rsseg.assess.overlaps import SLIVER_PIXELS, Overlaps, rectangle, tiles_over
 from rsseg.assess.tally import TILE_SHAPE, areas_or_units
+from rsseg.files import Json
 from rsseg.grid import Box
 from rsseg.legend import Legend
 from rsseg.workers import Workers

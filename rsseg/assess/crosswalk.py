@@ -172,6 +172,8 @@ def _join_by_value(joints: Sequence[JointClass], free: list[LabelClass], referen
             continue
         # A sample label of 0 or 300 cannot be a pixel value, and lives on only in the name.
         numbered = _PLACEHOLDER.fullmatch(name_key(joint.name))
+        if not (numbered or joint.mapped.numbered):
+            continue
         code = reference.code_of_value.get(int(numbered[1]) if numbered else joint.mapped.value)
         for known in [known for known in free if known.code == code]:
             if names_are_shared and not (_is_placeholder(known.name) or _is_placeholder(joint.name)):

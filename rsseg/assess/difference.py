@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.crosswalk import Join
-from rsseg.assess.figures import Json, percent
+from rsseg.assess.figures import percent
 from rsseg.assess.ground import M2_PER_HA
 from rsseg.assess.official import OfficialAreas
-from rsseg.assess.reference import listing
 from rsseg.assess.tally import Tally
+from rsseg.files import Json
 from rsseg.legend import name_key
+from rsseg.scenes.bands import listing
 from rsseg.scenes.regions import PolygonRegions
 
 FAIR_COVERAGE_PCT = (95, 105)

@@ -1,9 +1,7 @@
 """Numbers as a report holds them: plain floats, and None for what is undefined."""
 
 import math
-from typing import Any, SupportsFloat
-
-Json = dict[str, Any]
+from typing import SupportsFloat
 
 
 def defined(number: SupportsFloat) -> float | None:

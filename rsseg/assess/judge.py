@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from rsseg.assess.accuracy import accuracy_figures
 from rsseg.assess.crosswalk import Classed, Join, carry_matches, join_classes, match_clusters
 from rsseg.assess.difference import against_table, difference_rate
-from rsseg.assess.figures import Json, percent
+from rsseg.assess.figures import percent
 from rsseg.assess.ground import M2_PER_HA
-from rsseg.assess.reference import OpenReference, listing, nothing_shared
+from rsseg.assess.reference import OpenReference, nothing_shared
 from rsseg.assess.stratified import area_proportions, stratified_estimates
 from rsseg.assess.tally import Tally
+from rsseg.files import Json
 from rsseg.legend import Legend
+from rsseg.scenes.bands import listing
 from rsseg.scenes.labels import Labels, PointLabels
 from rsseg.scenes.regions import PolygonRegions
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +11,11 @@ from rsseg.assess.official import OfficialAreas, read_official_areas
 from rsseg.config.schema import Reference
 from rsseg.errors import ConfigError, InputError
 from rsseg.grid import Grid
+from rsseg.keys import key_of
 from rsseg.legend import Legend, name_key
+from rsseg.scenes.bands import listing
 from rsseg.scenes.labels import Labels, PointLabels, open_labels
 from rsseg.scenes.regions import PolygonRegions, Regions
-
-NAMES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class OpenReference:
     def fingerprint(self) -> str:
         table = self.table and (self.table.classes, self.table.regions, self.table.amounts.tolist())
         identity = (self.labels and self.labels.fingerprint, table, self.crosswalk, self.stratified)
-        return hashlib.sha256(repr(identity).encode()).hexdigest()
+        return key_of(repr(identity))
 
     @property
     def notes(self) -> list[str]:
@@ -92,11 +91,6 @@ def nothing_shared(legend: Legend, reference: Classed) -> str:
         f"({listing([entry.name for entry in reference.classes])}); use the same names or values in both, "
         "or say which mean the same in `reference.classes`."
     )
-
-
-def listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more
 
 
 def _check_crosswalk(reference: Classed, crosswalk: Crosswalk) -> None:

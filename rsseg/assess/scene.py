@@ -1,10 +1,10 @@
 """Assessing one map."""
 
 from rsseg.assess.class_map import ClassMap
-from rsseg.assess.figures import Json
 from rsseg.assess.judge import judge, spatial_join
 from rsseg.assess.reference import OpenReference
 from rsseg.assess.tally import Overlays, tally_map
+from rsseg.files import Json
 from rsseg.legend import Legend
 from rsseg.scenes.labels import Labels
 from rsseg.scenes.regions import PolygonRegions, Regions

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.assess.figures import Json, defined
+from rsseg.assess.figures import defined
+from rsseg.files import Json
 
 Z_95 = 1.96
 

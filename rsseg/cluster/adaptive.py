@@ -7,20 +7,19 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rsseg.cluster.cmeans import Space, fit_cmeans
 from rsseg.cluster.engine import Prototypes, settle
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.mixture import Mixture, adapt_sites, background, covariance_floor, estimate, posterior, refine
+from rsseg.cluster.mixture import Mixture, Problem, adapt_sites, covariance_floor, estimate, posterior
 from rsseg.cluster.outcome import Outcome, convergence
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Rule
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import spread_seeds
 
-_TRIALS, _TRIAL_POINTS = 8, 4000
+_TRIALS, _TRIAL_POINTS = 8, 6000
 _CMEANS_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 10, 15, 60
 _SWAPS, _SWAP_STEPS, _SWAP_TOLERANCE, _LEAST_GAIN = 12, 30, 5e-3, 2e-3
 _LOOSER = 5
@@ -44,14 +43,19 @@ def fit_adaptive(
     points = everything.rows(first, last)
     floor = covariance_floor(points, len(views.texture))
 
-    few = everything.sample(max(_TRIAL_POINTS, 100 * clusters), np.random.default_rng(0)).normalised()
+    whole = Problem.of(points, floor)
+
+    # The same points for every seed, so that the seed changes little.
+    chosen = np.sort(
+        np.random.default_rng(0).permutation(np.flatnonzero(points.weights))[: max(_TRIAL_POINTS, 100 * clusters)]
+    )
+    few = everything.take(chosen).normalised()
+    part = Problem(few.rows(first, last), floor, np.pad(whole.rest[chosen], (0, len(few.padded_weights) - few.count)))
     space = Space([few], views, settings, rng)
-    few = few.rows(first, last)
-    best = max((_trial(few, space, clusters, floor, own) for own in rng.spawn(_TRIALS)), key=lambda one: one.merit)
-    start = _after_swaps(few, best.classes, floor)
+    best = max((_trial(part, space, clusters, own) for own in rng.spawn(_TRIALS)), key=lambda one: one.merit)
     tolerance = _LOOSER * settings.tolerance
-    shared, movements = refine(
-        points, posterior(start, points)[0], floor, min(_FINAL_STEPS, settings.max_steps), tolerance
+    shared, movements = whole.refined(
+        _after_swaps(part, best.classes), min(_FINAL_STEPS, settings.max_steps), tolerance
     )
 
     def rule(classes: Gaussians) -> Mixture:
@@ -67,28 +71,24 @@ def fit_adaptive(
     return Outcome(rule(shared), list(map(rule, by_site)), record | {"strengths": strengths})
 
 
-def _trial(points: Points, space: Space, clusters: int, floor: NDArray, rng: np.random.Generator) -> _Trial:
+def _trial(problem: Problem, space: Space, clusters: int, rng: np.random.Generator) -> _Trial:
     (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS)
     start = settle(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
-    classes = refine(points, Points.of(start.memberships(embedded)).padded_values, floor, _TRIAL_STEPS)[0]
-    return _Trial(_merit(classes, points, floor), classes, start)
+    classes = estimate(problem.points, Points.of(start.memberships(embedded)).padded_values, problem.floor)
+    classes = problem.refined(classes, _TRIAL_STEPS)[0]
+    return _Trial(problem.merit(classes), classes, start)
 
 
-def _merit(classes: Gaussians, points: Points, floor: NDArray) -> float:
-    """The mean log density under each point's best class, which favours classes that barely overlap."""
-    return float(np.maximum(classes.scores(points)[0].max(0), background(points, floor)) @ points.padded_weights)
-
-
-def _after_swaps(points: Points, classes: Gaussians, floor: NDArray) -> Gaussians:
+def _after_swaps(problem: Problem, classes: Gaussians) -> Gaussians:
     """Try dropping a class that is little missed and splitting another, so that unlike starts end alike."""
-    classes = refine(points, posterior(classes, points)[0], floor, _TRIAL_STEPS)[0]
-    merit, waiting = _merit(classes, points, floor), _swaps(points, classes)
+    classes = problem.refined(classes, _TRIAL_STEPS)[0]
+    merit, waiting = problem.merit(classes), _swaps(problem.points, classes)
     for _ in range(_SWAPS):
         if not waiting:
             break
-        swapped = refine(points, posterior(waiting.pop(0), points)[0], floor, _SWAP_STEPS, _SWAP_TOLERANCE)[0]
-        if (gain := _merit(swapped, points, floor) - merit) > _LEAST_GAIN:
-            classes, merit, waiting = swapped, merit + gain, _swaps(points, swapped)
+        swapped = problem.refined(waiting.pop(0), _SWAP_STEPS, _SWAP_TOLERANCE)[0]
+        if (gain := problem.merit(swapped) - merit) > _LEAST_GAIN:
+            classes, merit, waiting = swapped, merit + gain, _swaps(problem.points, swapped)
     return classes
 
 

@@ -28,6 +28,8 @@ def fit_gmm(points: Points, clusters: int, settings: Settings, rng: np.random.Ge
     # It takes no weights, so points are repeated in proportion to theirs.
     copies = np.diff(np.round(np.cumsum(points.weights, dtype=float) * points.count / points.total_weight), prepend=0)
     values = np.repeat(points.values.T.astype(float), copies.astype(int), axis=0)
-    fitted = GaussianMixture(clusters, random_state=settings.seed).fit(values)
+    fitted = GaussianMixture(clusters, reg_covar=1e-6 * (points.variances.mean() or 1), random_state=settings.seed).fit(
+        values
+    )
     ending = {"converged": bool(fitted.converged_), "iterations": int(fitted.n_iter_)}
     return Outcome(Gaussians(fitted.means_, fitted.covariances_, fitted.weights_), record={"convergence": ending})

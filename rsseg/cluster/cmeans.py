@@ -21,6 +21,7 @@ from rsseg.config.schema import Kernel
 from rsseg.errors import ConfigError
 
 _DEALT_SITES = 4
+_EPSILON_SPREADS = 0.1
 
 
 class Space:
@@ -47,9 +48,10 @@ class Space:
         if settings.method.distance == Distance.SIMILARITY:
             extent = np.ptp(self.sites[0].values, axis=1).astype(float)
             feature_weights = np.divide(1, extent**2, out=np.zeros_like(extent), where=extent > 0)
-        self.kind = Prototypes(
-            np.zeros((0, 0)), settings.fuzzifier, feature_weights, settings.method.distance, settings.epsilon
-        )
+        epsilon = settings.epsilon or 0.0
+        if settings.method.distance == Distance.INSENSITIVE and settings.epsilon is None:
+            epsilon = _EPSILON_SPREADS * float(np.sqrt(self.sites[0].variances.mean()))
+        self.kind = Prototypes(np.zeros((0, 0)), settings.fuzzifier, feature_weights, settings.method.distance, epsilon)
 
     def rule(self, rule: Rule) -> Rule:
         """`rule`, for points that are not yet in this space."""

@@ -138,8 +138,10 @@ def fit_guided(
     sharpness = _SHARPENING * _SHARPNESSES[np.argmin(losses)]
     error = weights @ ((sharpness * left_out + bias).argmax(1) != examples.classes)
     rule = KernelScores(metric, features.T[:marks], sharpness * to_landmarks @ coefficients, bias, temperatures)
-    # Where the examples are told apart without fail, how common a class is should not matter.
-    rule = replace(rule, bias=bias + min(1, 3 * error) * np.log(_class_shares(rule, unlabelled)))
+    # Where the examples are told apart without fail, how common a class is should not matter; and with very few,
+    # its estimate runs away.
+    trust = np.clip((np.median(counts) - 2) / 8, 0, 1)
+    rule = replace(rule, bias=bias + min(1, 3 * error) * trust * np.log(_class_shares(rule, unlabelled)))
     local = sharpness * local_share * coefficients
     return rule, {
         int(scene): Surroundings(metric, features.T[own], examples.places[1:, own].T, examples.classes[own], local[own])

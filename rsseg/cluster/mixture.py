@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ _NOISE_SHARE, _RIDGE, _TEXTURE_RIDGE = 0.25, 0.02, 0.15
 _PRIOR_POWER = 0.88
 """Below 1, so that a large class does not swallow the small ones that overlap it."""
 _LOCAL_PRIOR = 0.5
+_AMID_ITS_LIKE = 2
+"""The mean squared distance from its neighbours, over the usual one."""
 _BACKGROUND_PRIOR, _BACKGROUND_WIDTH = 0.05, 6
 _SITE_ROUNDS = 5
 
@@ -64,10 +67,18 @@ def posterior(classes: Gaussians, points: Points) -> tuple[NDArray, NDArray]:
 
 
 def background(points: Points, floor: NDArray) -> NDArray:
-    """(padded point,): the log density of a broad class for whatever fits no other, such as mixed granules."""
+    """(padded point,): the log density of a broad class for whatever fits no other, such as mixed granules.
+
+    A point amid neighbours like itself is real cover, however rare, so for it that class is closed.
+    """
     whole = Gaussians.of_moments(moments(points, points.padded_weights[None]), floor)
     broad = Gaussians(whole.means, _BACKGROUND_WIDTH * whole.covariances, np.array([_BACKGROUND_PRIOR]))
-    return broad.scores(points)[0][0]
+    scores = broad.scores(points)[0][0]
+    if len(points.links.firsts):
+        means = points.links.mean(np.vstack([points.values, (points.values**2).sum(0)]))
+        gaps = means[-1] + (points.values * (points.values - 2 * means[:-1])).sum(0)
+        scores[: points.count][gaps <= _AMID_ITS_LIKE * np.median(gaps)] = -np.inf
+    return scores
 
 
 def estimate(points: Points, memberships: NDArray, floor: NDArray) -> Gaussians:
@@ -76,17 +87,29 @@ def estimate(points: Points, memberships: NDArray, floor: NDArray) -> Gaussians:
     return Gaussians(raw.means, raw.covariances, raw.priors**_PRIOR_POWER / (raw.priors**_PRIOR_POWER).sum())
 
 
-def refine(
-    points: Points, memberships: NDArray, floor: NDArray, steps: int, tolerance: float = 0
-) -> tuple[Gaussians, list[float]]:
-    """Also returns each step's movement."""
-    classes, movements = estimate(points, memberships, floor), list[float]()
-    rest = background(points, floor)
-    while len(movements) < steps and (not movements or movements[-1] > tolerance):
-        scores = np.vstack([classes.scores(points)[0], rest])
-        before, classes = classes, estimate(points, interval_softmax(scores, (1.0,))[0, :-1], floor)
-        movements.append(movement(points, before.means, classes.means))
-    return classes, movements
+class Problem(NamedTuple):
+    """Points whose weights sum to 1, with their covariance floor and `background`."""
+
+    points: Points
+    floor: NDArray
+    rest: NDArray
+
+    @classmethod
+    def of(cls, points: Points, floor: NDArray) -> "Problem":
+        return cls(points, floor, background(points, floor))
+
+    def refined(self, classes: Gaussians, steps: int, tolerance: float = 0) -> tuple[Gaussians, list[float]]:
+        """Also returns each step's movement."""
+        movements: list[float] = []
+        while len(movements) < steps and (not movements or movements[-1] > tolerance):
+            memberships = interval_softmax(np.vstack([classes.scores(self.points)[0], self.rest]), (1.0,))[0, :-1]
+            before, classes = classes, estimate(self.points, memberships, self.floor)
+            movements.append(movement(self.points, before.means, classes.means))
+        return classes, movements
+
+    def merit(self, classes: Gaussians) -> float:
+        """The mean log density under each point's best class, which favours classes that barely overlap."""
+        return float(np.maximum(classes.scores(self.points)[0].max(0), self.rest) @ self.points.padded_weights)
 
 
 def adapt_sites(

@@ -10,7 +10,6 @@ from rsseg.errors import ConfigError
 from rsseg.workers import Workers
 
 DEFAULT_COLLABORATION = 0.3
-DEFAULT_EPSILON = 0.1
 
 SEVERAL_KERNELS = (
     Kernel(kind="linear"),
@@ -73,7 +72,7 @@ class Settings:
     kernels: tuple[Kernel, ...]
     has_own_kernels: bool
     site_classes: list[int] | None
-    epsilon: float
+    epsilon: float | None
     dimensions: int | None
     seed: int
     tolerance: float = 1e-3
@@ -101,7 +100,7 @@ class Settings:
             kernels=tuple(clustering.kernels or method.kernels),
             has_own_kernels=clustering.kernels is not None,
             site_classes=clustering.site_classes,
-            epsilon=DEFAULT_EPSILON if clustering.epsilon is None else clustering.epsilon,
+            epsilon=clustering.epsilon,
             dimensions=clustering.dimensions,
             seed=clustering.seed,
         )

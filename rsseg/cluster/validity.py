@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.cluster.points import squared_distances
+
 Floats = NDArray[np.float64]
 
 PAIR_SAMPLE = 600
@@ -57,13 +59,13 @@ def _membership_indices(u: Floats, w: Floats) -> dict[str, float]:
 def _prototype_indices(x: Floats, w: Floats, u: Floats, labels: NDArray[np.intp], fuzzifier: float) -> dict[str, float]:
     pulls = (w * u**fuzzifier)[u.any(axis=1)]
     prototypes = x @ pulls.T / pulls.sum(axis=1)
-    objective = (pulls * _squared_distances(prototypes, x)).sum()
+    objective = (pulls * squared_distances(prototypes, x)).sum()
     separation = objective / _off_diagonal(_gaps(prototypes) ** 2).min(initial=np.inf) if len(pulls) > 1 else np.nan
 
     members = _members(labels, w)
     masses = members.sum(axis=1)
     centres = x @ members.T / masses
-    to_centre = _squared_distances(centres, x)
+    to_centre = squared_distances(centres, x)
     spreads = (members * np.sqrt(to_centre)).sum(axis=1) / masses
     likeness = _off_diagonal((spreads[:, None] + spreads) / _gaps(centres))
     return {
@@ -78,7 +80,7 @@ def _prototype_indices(x: Floats, w: Floats, u: Floats, labels: NDArray[np.intp]
 def _pair_indices(x: Floats, w: Floats, u: Floats, labels: NDArray[np.intp]) -> dict[str, float]:
     if len(np.unique(labels)) < 2:
         return {"dunn": np.nan, "fuzzy_silhouette": np.nan, "generalised_c": np.nan}
-    squared = _squared_distances(x, x)
+    squared = squared_distances(x, x)
     np.fill_diagonal(squared, 0)
     distances, together = np.sqrt(squared), labels[:, None] == labels
     return {
@@ -127,7 +129,7 @@ def _cluster_similarities(
         scaled = x[:, members[sample]] / np.where(ranges > 0, ranges, 1)
         pair_weights = np.outer(weights, weights)
         np.fill_diagonal(pair_weights, 0)
-        mean = (pair_weights * np.sqrt(_squared_distances(scaled, scaled))).sum() / pair_weights.sum()
+        mean = (pair_weights * np.sqrt(squared_distances(scaled, scaled))).sum() / pair_weights.sum()
         similarities.append(1 - mean / len(x))
     return similarities
 
@@ -140,13 +142,6 @@ def _sample(w: Floats, size: int, rng: np.random.Generator) -> tuple[NDArray[np.
 def _members(labels: NDArray[np.intp], w: Floats) -> Floats:
     """(class that has points, n): each point's weight in its own class."""
     return (np.flatnonzero(np.bincount(labels))[:, None] == labels) * w
-
-
-def _squared_distances(first: Floats, second: Floats) -> Floats:
-    squared = -2 * first.T @ second
-    squared += (first * first).sum(axis=0)[:, None]
-    squared += (second * second).sum(axis=0)
-    return np.maximum(squared, 0, out=squared)
 
 
 def _gaps(centres: Floats) -> Floats:

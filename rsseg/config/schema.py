@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -142,7 +143,7 @@ class Clustering(Section):
     site_classes: list[ClassCount] | None = None
     """For `civfcm2`: each site's own class count."""
     epsilon: Annotated[Number, Field(ge=0)] | None = None
-    """For `efcm`: differences up to this many standard deviations cost nothing."""
+    """For `efcm`: differences up to this cost nothing. Default: a tenth of a feature's mean standard deviation."""
     dimensions: Annotated[Integer, Field(ge=1, le=limits.MAX_BANDS)] | None = None
     """For `rpfr-cfcm`: the columns to project to."""
 
@@ -244,6 +245,10 @@ class Config(Section):
     """The minimum mapping unit: smaller patches join a neighbour."""
     compute: Compute = Compute()
     """Where the work runs."""
+
+    @property
+    def cache(self) -> Path:
+        return Path(self.compute.cache or Path(self.output, ".cache"))
 
     @model_validator(mode="after")
     def _has_classes(self) -> Self:

@@ -40,7 +40,7 @@ def starter_config(
         "nodata": 0,
         "aoi": "district.gpkg",
         "features": {"indices": list(indices), "texture": True, "scale": "auto"},
-        "granules": {"size": 36},
+        "granules": {"size": 25},
         "sites": {"by": "regions", "grid": [2, 2]},
         "samples": {"path": "training.gpkg", "field": "class"},
         "model": f"{output}/model.rsseg",

@@ -64,15 +64,10 @@ def _renumber(labels: NDArray, numbers: NDArray, is_used: NDArray, out: NDArray)
 
 def _pieces(labels: NDArray, places: NDArray) -> NDArray:
     """For sorted flat `places`, the number from 0 of the connected piece of one label that each is in."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    from skimage.measure import label
 
-    width, own = labels.shape[1], labels.flat[places]
-    firsts, seconds = [], []
-    for gap in (1, width):
-        found = np.searchsorted(places, places + gap).clip(max=len(places) - 1)
-        joins = (places[found] == places + gap) & (own[found] == own) & ((gap == width) | ((places + 1) % width > 0))
-        firsts.append(np.flatnonzero(joins))
-        seconds.append(found[joins])
-    ends = np.concatenate(firsts), np.concatenate(seconds)
-    return connected_components(coo_array((np.ones(len(ends[0])), ends), (len(places),) * 2), directed=False)[1]
+    # Only the rows and columns that hold such pixels are kept, with the next of each so that gaps stay gaps.
+    indices = [np.searchsorted(np.union1d(along, along + 1), along) for along in np.divmod(places, labels.shape[1])]
+    few = np.zeros([along.max() + 1 for along in indices], np.int32)
+    few[*indices] = labels.flat[places]
+    return label(few, connectivity=1)[*indices] - 1

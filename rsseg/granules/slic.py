@@ -75,7 +75,7 @@ def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float)
         _sweep(guide, choices, distances, phases, centres, sums, terms, block, step, stiffness)
         _move(sums, centres)
 
-    labels = np.empty(pixels.valid.shape, np.int32)
+    labels = np.empty(pixels.valid.size + 1, np.int32)[:-1].reshape(pixels.valid.shape)  # `connect` may look one past
     down, across = np.divmod(np.arange(_NO_CHOICE + 1), 3)
     _label(choices, step, np.where(down < 3, down * (columns + 2) + across, -(2**30)), labels)
     seeds = np.empty((rows + 2, columns + 2, 2 + channels), np.float32)

@@ -38,12 +38,13 @@ class Store:
 
     tiling: Tiling
     cache: Path
+    scene_key: str = ""
 
     @cached_property
     def folder(self) -> Path:
         scene, tiling = self.tiling.scene, self.tiling
         settings = (tiling.step, tiling.side, tiling.compactness, tiling.cooccurrence)
-        return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.fingerprint, scene.bands, settings))
+        return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.name, self.scene_key, scene.bands, settings))
 
     def missing_bytes(self) -> int:
         """About how much more disk this scene will take."""

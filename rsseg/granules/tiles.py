@@ -21,7 +21,7 @@ PATCH = 12
 _HALO = slic.REACH + connect.REACH + connect.SPAN + 1
 _TILE_VALUES = 20_000_000
 _TILE_PIXELS = 1320**2
-_TILE_CELLS = (4 * PATCH, 32 * PATCH)
+_TILE_CELLS = (2 * PATCH, 32 * PATCH)
 
 
 class Labelled(NamedTuple):

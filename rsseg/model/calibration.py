@@ -23,8 +23,8 @@ from rsseg.workers import Workers
 
 _SPECTRA, _REFERENCE_SPECTRA = 400, 800
 _LINK_ALLOWANCE = 0.15
-_OTHER_UNITS = 20
-"""A scene this many times brighter or darker in every band is stored in other units."""
+_OTHER_UNITS, _OTHER_STORED_UNITS = 30, 4
+"""A scene this many times brighter or darker is in other units: in every band; or in most, if stored otherwise."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Yardstick:
     """The common scale, as a scene that comes later meets it."""
 
     mode: str
+    storage: str
     spectra: NDArray
     """(band, point): some of the founders' granules."""
     covariance: NDArray
@@ -74,8 +75,8 @@ class Yardstick:
                 if self.mode == "shared"
                 else physical.then(*_standardising(spectra, self.spectra.mean(1), spreads))
             )
-        factor = _unit_factor(spectra, self.spectra)
-        physical, spectra = physical.then(factor, 0), factor * spectra
+        physical = physical.then(*_into_units(spectra, self.spectra, _storage(scene) == self.storage))
+        spectra = physical(_spectra(sample))
         if pairs := pairs_with(self.marks, store):
             theirs, own = map(np.hstack, zip(*pairs.values(), strict=True))
             if link := _checked_link(theirs, physical(own), self.spectra, spectra, scene):
@@ -90,15 +91,19 @@ def calibrate_founders(
     marks = list(workers.map(marks_of, stores)) if mode == "auto" else []
     stored = list(map(_spectra, samples))
     spectra = [calibration(own) for calibration, own in zip(physical, stored, strict=True)]
-    calibrations = physical
+    calibrations, storages = physical, [_storage(store.tiling.scene) for store in stores]
+    usual = np.argsort([np.abs(own).mean() for own in spectra])[len(spectra) // 2]
     if mode == "per_scene":
         centre, spreads = np.mean([own.mean(1) for own in spectra], 0), np.mean([own.std(1) for own in spectra], 0)
         calibrations = [
             start.then(*_standardising(own, centre, spreads)) for start, own in zip(physical, spectra, strict=True)
         ]
     elif mode == "auto" and len(stores) > 1:
-        usual = sorted(spectra, key=lambda own: np.abs(own).mean())[len(spectra) // 2]
-        physical = [start.then(_unit_factor(own, usual), 0) for start, own in zip(physical, spectra, strict=True)]
+        units = [
+            _into_units(own, spectra[usual], kept == storages[usual])
+            for own, kept in zip(spectra, storages, strict=True)
+        ]
+        physical = [start.then(*own) for start, own in zip(physical, units, strict=True)]
         spectra = [calibration(own) for calibration, own in zip(physical, stored, strict=True)]
         in_physical = [
             replace(own, values=calibration(own.values)) for own, calibration in zip(marks, physical, strict=True)
@@ -115,7 +120,7 @@ def calibrate_founders(
         replace(own, values=calibration(own.values)) for own, calibration in zip(marks, calibrations, strict=False)
     )
     return calibrations, Yardstick(
-        mode, _thinned(np.hstack(spectra), _REFERENCE_SPECTRA), _within(spectra), common_marks
+        mode, storages[usual], _thinned(np.hstack(spectra), _REFERENCE_SPECTRA), _within(spectra), common_marks
     )
 
 
@@ -184,9 +189,19 @@ def _ratio(above: NDArray, below: NDArray) -> NDArray:
     return np.divide(above, below, out=np.ones_like(below), where=(below > 0) & (above > 0))
 
 
-def _unit_factor(spectra: NDArray, usual: NDArray) -> float:
-    """The power of ten between two ways of storing reflectance, or 1."""
-    ratios = _ratio(np.abs(usual).mean(1), np.abs(spectra).mean(1))
-    if ratios.min() > _OTHER_UNITS or ratios.max() < 1 / _OTHER_UNITS:
-        return float(10 ** np.round(np.log10(np.median(ratios))))
-    return 1.0
+def _storage(scene: Scene) -> str:
+    """How values are kept. Cover alone can make a scene far brighter than another, but not change this."""
+    return f"{scene.dtype} x {np.median([band.scale for band in scene.bands]):.0e}"
+
+
+def _into_units(spectra: NDArray, usual: NDArray, is_stored_alike: bool) -> tuple[NDArray | float, NDArray | float]:
+    """A gain and offset for a scene in other units, such as counts or radiance among reflectances; else 1 and 0."""
+    ratios = np.log10(_ratio(np.abs(usual).mean(1), np.abs(spectra).mean(1)))
+    typical = float(np.median(ratios))
+    if abs(abs(typical) - 4) < 0.7:  # reflectance from 0 to 1, and x 10000
+        return 10.0 ** (4 * np.sign(typical)), 0.0
+    if np.abs(ratios).min() > np.log10(_OTHER_UNITS) or (
+        not is_stored_alike and abs(typical) > np.log10(_OTHER_STORED_UNITS)
+    ):
+        return _standardising(spectra, usual.mean(1), usual.std(1))
+    return 1.0, 0.0

@@ -39,7 +39,8 @@ _BY_WORD = {
     "#d9bf94": "bare|barren|soil|sand|sediment|rock|desert|trống",
     "#eef4fa": "snow|ice\\b|glacier|cloud",
 }
-_GOLDEN_TURN = 0.381966
+_HUES = {Cover.WATER: (0.52, 0.15), Cover.VEGETATION: (0.18, 0.26), Cover.OPEN: (0.8, 0.33)}
+_GOLDEN_TURN, _LIGHT_TURN = 0.381966, 0.414214
 
 
 def covers_of(spectra: NDArray, band_names: Sequence[str]) -> list[Cover]:
@@ -66,24 +67,26 @@ def natural_colors(names: Sequence[str], covers: Sequence[Cover], brightness: ND
     """All different. Within one cover, darker ground gets the darker colour."""
     colors: dict[int, str] = {}
     for index, name in enumerate(names):
-        color = next((color for color, words in _BY_WORD.items() if re.search(rf"\b({words})", name_key(name))), None)
-        if color and color not in colors.values():
+        if (color := color_of_name(name)) and color not in colors.values():
             colors[index] = color
     for cover, ramp in _RAMPS.items():
         members = [index for index in np.argsort(brightness) if covers[index] == cover]
-        # More shades than this of one hue could not be told apart.
         if len(members) <= 2 * len(ramp):
-            places = np.linspace(0, 1, len(members)) if len(members) > 2 else [[0.2], [0.05, 0.7]][len(members) - 1]
-            colors |= {
-                index: _along(ramp, place) for index, place in zip(members, places, strict=False) if index not in colors
-            }
+            places = np.linspace(0, 1, len(members)) if len(members) > 2 else [0.05, 0.7] if members[1:] else [0.2]
+            shades = [_along(ramp, place) for place in places]
+        else:  # so many steps of one ramp could not be told apart
+            shades = [distinct_color(number, *_HUES[cover]) for number in range(len(members))]
+        colors = dict(zip(members, shades, strict=False)) | colors
     return [colors.get(index) or distinct_color(index) for index in range(len(names))]
 
 
-def distinct_color(index: int) -> str:
-    return _hex(
-        np.array(colorsys.hls_to_rgb((0.58 + index * _GOLDEN_TURN) % 1, (0.42, 0.62, 0.52)[index % 3], 0.6)) * 255
-    )
+def color_of_name(name: str) -> str | None:
+    return next((color for color, words in _BY_WORD.items() if re.search(rf"\b({words})", name_key(name))), None)
+
+
+def distinct_color(index: int, first_hue: float = 0.58, hues: float = 1) -> str:
+    hue, lightness = first_hue + hues * (index * _GOLDEN_TURN % 1), 0.28 + 0.48 * ((0.3 + index * _LIGHT_TURN) % 1)
+    return _hex(np.array(colorsys.hls_to_rgb(hue % 1, lightness, 0.6)) * 255)
 
 
 def _along(ramp: Sequence[str], place: float) -> str:

@@ -12,7 +12,7 @@ from rsseg.config.schema import LegendEntry
 from rsseg.errors import ConfigError, InputError
 from rsseg.legend import LandClass, Legend, name_key
 from rsseg.limits import MAX_CLASSES
-from rsseg.model.colors import covers_of, natural_colors
+from rsseg.model.colors import color_of_name, covers_of, natural_colors
 from rsseg.model.model import Model
 from rsseg.scenes.labels import Labels
 
@@ -42,8 +42,9 @@ def own_legend(
         order = np.lexsort((brightness, covers))
         values = (np.argsort(order) + 1).tolist()
         names = [f"Cluster {value}" for value in values]
+    is_numbered = samples is None or sample_values(samples) == [entry.value for entry in samples.classes]
     colors = natural_colors(names, covers, brightness)
-    return tuple(LandClass(values[i], names[i], colors[i], samples is not None) for i in order), order
+    return tuple(LandClass(values[i], names[i], colors[i], samples is not None, is_numbered) for i in order), order
 
 
 def sample_values(samples: Labels) -> list[int]:
@@ -72,6 +73,9 @@ def style(model: Model, entries: Sequence[LegendEntry]) -> Styling:
     members += [[index] for index in rest]
     _require_distinct("the name", [name_key(entry.name) for entry in classes])
 
+    for place, given in enumerate(entries):
+        if not given.color and classes[place].color in [other.color for other in classes[:place]]:
+            classes[place] = replace(classes[place], color=model.legend[members[place][0]].color)
     chosen = {entry.value for entry in entries}
     free = (value for value in count(1) if value not in {entry.value for entry in classes})
     for place, entry in enumerate(classes):
@@ -104,7 +108,8 @@ def _members(entry: LegendEntry, legend: Legend) -> list[int]:
 
 def _restyled(own: LandClass, entry: LegendEntry) -> LandClass:
     named = own.named or name_key(entry.name) != name_key(own.name)
-    return LandClass(entry.value or own.value, entry.name, entry.color or own.color, named)
+    color = entry.color or (None if own.named else color_of_name(entry.name)) or own.color
+    return LandClass(entry.value or own.value, entry.name, color, named, own.numbered or entry.value is not None)
 
 
 def _require_distinct(what: str, items: Sequence[Any]) -> None:

@@ -12,7 +12,7 @@ from rsseg.grid import Box
 from rsseg.model.features import Features
 from rsseg.scenes.regions import Regions
 
-_LEAST_GRANULES_A_CLASS = 10
+LEAST_GRANULES_A_CLASS = 10
 
 
 def site_members(
@@ -30,7 +30,7 @@ def site_members(
             cells[0] - top, cells[1] - left
         ]
     counts = np.bincount(numbers)
-    is_large = counts >= _LEAST_GRANULES_A_CLASS * classes
+    is_large = counts >= LEAST_GRANULES_A_CLASS * classes
     groups = [[int(number)] for number in np.flatnonzero(is_large)] + [
         np.flatnonzero(~is_large & (counts > 0)).tolist()
     ]

@@ -30,6 +30,11 @@ class Surveyed:
     identity: str
     """The same for a copy of the file, wherever it lies."""
 
+    @property
+    def key(self) -> str:
+        """Changes with the files or their content; a size and a date alone can be another file's too."""
+        return key_of(self.scene.fingerprint, self.identity)
+
     @classmethod
     def of(cls, scene: Scene, workers: Workers | None = None) -> Self:
         found, grid = survey(scene, workers), scene.grid

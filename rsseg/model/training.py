@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rsseg.cluster.semi_supervised import fit_to_examples
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.validity import validity_indices
 from rsseg.config.schema import Config
+from rsseg.model.calibration import Calibration, Yardstick
 from rsseg.model.examples import LabelledScene, gather_examples
 from rsseg.model.familiarity import usual_spectra
 from rsseg.model.founding import Founding
@@ -31,6 +33,7 @@ _CLASSES_IF_UNKNOWN = 6
 _LEAST_ANCHOR = 0.2
 """Under a weaker one, a new scene that lacks a class would invent it."""
 _MAX_SITES_SHOWN = 32
+_CALIBRATION_GRANULES = 4000
 
 
 def expected_classes(config: Config, samples: Labels | None) -> int:
@@ -45,22 +48,16 @@ def train(
     settings: Settings,
     regions: Regions | None,
     samples: Labels | None,
-    labelled: Sequence[str],
+    labelled: Sequence[Granulated],
     workers: Workers,
 ) -> Model:
-    """`labelled` names the scenes that `samples` describe."""
+    """`labelled` are the scenes that `samples` describe, founders or not."""
     founding = Founding.of(founders, config, settings, regions, expected_classes(config, samples), workers)
     space, sites, is_adaptive = founding.space, [site.points for site in founding.sites], settings.name == "adaptive"
     surroundings: dict[int, Surroundings] = {}
     present, notes = None, founding.notes
     if samples:
-        scenes = zip(range(len(founders)), [founder.store for founder in founders], founding.calibrations, strict=True)
-        examples = gather_examples(
-            samples,
-            [LabelledScene(*scene) for scene in scenes if founders[scene[0]].scene.name in labelled],
-            space,
-            workers,
-        )
+        examples = gather_examples(samples, _labelled_scenes(labelled, founders, founding, workers), space, workers)
         present, classes = np.unique(examples.classes, return_inverse=True)
         notes = notes + _notes_on_samples(samples, present, config)
         outcome, surroundings = fit_to_examples(sites, space.views, examples._replace(classes=classes), settings)
@@ -82,7 +79,7 @@ def train(
     }
     return Model(
         key=key,
-        settings=config.model_dump(mode="json", include=set(FIT_SECTIONS)),
+        settings=config.model_dump(mode="json", include=set(FIT_SECTIONS)) | {"groups": config.sites.groups},
         band_names=tiling.scene.band_names,
         step=tiling.step,
         compactness=tiling.compactness,
@@ -103,6 +100,25 @@ def train(
         ),
         record=record,
     )
+
+
+def _labelled_scenes(
+    labelled: Sequence[Granulated], founders: Sequence[Granulated], founding: Founding, workers: Workers
+) -> list[LabelledScene]:
+    """Founders keep their numbers, and the others follow."""
+    names = [founder.scene.name for founder in founders]
+    others = [one for one in labelled if one.scene.name not in names]
+    calibrations = [*founding.calibrations, *workers.map(partial(_calibrated, founding.yardstick), others)]
+    wanted = {one.scene.name for one in labelled}
+    return [
+        LabelledScene(n, one.store, calibrations[n])
+        for n, one in enumerate([*founders, *others])
+        if one.scene.name in wanted
+    ]
+
+
+def _calibrated(yardstick: Yardstick, granulated: Granulated) -> Calibration:
+    return yardstick.calibrate(granulated.store, granulated.sample(_CALIBRATION_GRANULES, Workers()))
 
 
 def _ordered(rule: Rule, order: NDArray) -> Rule:

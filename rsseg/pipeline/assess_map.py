@@ -12,25 +12,23 @@ from rasterio.io import DatasetReader
 
 from rsseg import limits
 from rsseg.assess.class_map import ClassMap
-from rsseg.assess.figures import Json
 from rsseg.assess.reference import OpenReference, open_reference
 from rsseg.assess.scene import assess_map
 from rsseg.config.schema import Reference
 from rsseg.errors import ConfigError, InputError, OutputError
-from rsseg.files import write_json
+from rsseg.files import Json, write_json
 from rsseg.legend import LandClass, Legend
 from rsseg.model.colors import distinct_color
-from rsseg.pipeline.folder import Record, claim
+from rsseg.pipeline.folder import ASSESSMENT, Record, claim
 from rsseg.products.report.page import SceneEntry, write_report
 from rsseg.products.report.pictures import draw_scene
 from rsseg.products.tables import write_tables
-from rsseg.scenes.extents import crs_name
 from rsseg.scenes.labels_raster import RasterLabels, open_raster_labels, use_raster
+from rsseg.scenes.placing import crs_name
 from rsseg.scenes.vectors import Source
 from rsseg.version import __version__
 from rsseg.workers import start_workers
 
-GROUP = "assessment"
 _BARE_CLUSTER = re.compile(r"Cluster \d+")
 
 
@@ -55,8 +53,8 @@ def assess_class_raster(
     opened.check([classes.raster.grid])
     opened.check_legend(legend)
 
-    with claim(Path(output), Path(output, ".cache")) as folder:
-        if set(folder.records) - {GROUP}:
+    with claim(Path(output)) as folder:
+        if set(folder.records) - {ASSESSMENT}:
             raise OutputError(f"{output} holds the results of a run, which would be mixed up; choose another folder.")
         report = _report(classes, legend, opened, workers)
         with folder.scratch() as staged, folder.scratch() as pictures:
@@ -67,7 +65,7 @@ def assess_class_raster(
             )
             draw_scene(None, Path(os.fspath(map_path)), of_each_value, pictures)
             write_report(staged / "report.html", [SceneEntry(report["scene"]["name"], report, pictures)])
-            folder.publish(Record(GROUP, classes.fingerprint), staged)
+            folder.publish(Record(ASSESSMENT, classes.fingerprint), staged)
     return report
 
 

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rsseg.config.credentials import redact
 from rsseg.config.schema import Config
 from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.granules.store import Store
 from rsseg.granules.tiles import Tiling, step_for
 from rsseg.model.model import Model
+from rsseg.model.sites import LEAST_GRANULES_A_CLASS
 from rsseg.model.surveyed import Granulated, Surveyed
 from rsseg.pipeline.progress import Progress
 from rsseg.scenes.bands import match_bands, shared_band_names
@@ -27,7 +29,6 @@ Result = TypeVar("Result")
 DEFAULT_STEP = 5
 _LEAST_DEFAULT_STEP = 4
 _WANTED_GRANULES = 3000
-_LEAST_GRANULES_A_CLASS = 10
 
 
 @dataclass
@@ -55,7 +56,9 @@ class Batch:
             except Exception as error:
                 if is_alone:
                     raise
-                self.failures[name] = str(error) if isinstance(error, InputError) else f"Unexpected fault: {error!r}"
+                self.failures[name] = (
+                    str(error) if isinstance(error, InputError) else redact(f"Unexpected fault: {error!r}")
+                )
                 self.scenes.pop(name, None)
 
         with self.progress.stage(title, len(names)) as advance:
@@ -96,7 +99,7 @@ class Batch:
                     "features.texture: co-occurrence is measured within granules, so it needs granules.size above 1."
                 )
         self.stores = {
-            name: Store(Tiling(one.scene, one.scaling, self.step, compactness, cooccurrence), cache)
+            name: Store(Tiling(one.scene, one.scaling, self.step, compactness, cooccurrence), cache, one.key)
             for name, one in self.scenes.items()
         }
 
@@ -129,7 +132,7 @@ class Batch:
             step = min(DEFAULT_STEP, max(math.isqrt(pixels // _WANTED_GRANULES), _LEAST_DEFAULT_STEP))
         else:
             step = step_for(size)
-        fitting = max(math.isqrt(pixels // (_LEAST_GRANULES_A_CLASS * classes)), 1)
+        fitting = max(math.isqrt(pixels // (LEAST_GRANULES_A_CLASS * classes)), 1)
         if size is not None and fitting < step:
             self.notes.append(
                 f"Granules shrank from {step**2} to {fitting**2} pixels, so that each class has enough of them."

@@ -11,7 +11,7 @@ from rsseg.config.schema import Config
 from rsseg.errors import ConfigError, OutputError, RssegError
 from rsseg.pipeline.folder import Record, claim
 from rsseg.pipeline.progress import Progress
-from rsseg.pipeline.run import DEFAULT_CACHE, run
+from rsseg.pipeline.run import run
 from rsseg.products.comparison import write_comparison
 from rsseg.scenes.discover import find_sources, open_scene
 
@@ -22,16 +22,21 @@ _USUAL_METHODS = ("adaptive", "smkcfcm", "it2fcm", "fcm", "kmeans", "gmm")
 
 def compare(
     config: Config, methods: Sequence[str], counts: Sequence[str], progress: Progress, overwrite: bool
-) -> tuple[list[Row], list[Path]]:
-    """Each trial is a whole run in `<output>/compare/`. It goes without the settings that its method refuses."""
+) -> tuple[list[Row], dict[str, str], list[Path]]:
+    """Each trial is a whole run in `<output>/compare/`. It goes without the settings that its method refuses.
+
+    Returns a row a trial, the causes for scenes that failed, and the files written.
+    """
     if config.model:
         raise ConfigError("`rsseg compare` fits each method anew; remove `model` from the config.")
-    output = Path(config.output)
-    cache = Path(config.compute.cache or output / DEFAULT_CACHE)
+    if config.samples and counts:
+        raise ConfigError("The samples decide the classes, so there are no counts to compare; drop --classes.")
+    output, cache = Path(config.output), config.cache
     methods = list(dict.fromkeys(methods or (config.clustering.method, *_USUAL_METHODS)))
     trials = [_trial(config, cache, *pair) for pair in product(methods, dict.fromkeys(counts or [None]))]  # type: ignore[list-item]
     sources, rows, errors = find_sources(config), [], []
-    with claim(output, cache) as folder:
+    failures: dict[str, str] = {}
+    with claim(output, cache, overwrite) as folder:
         with progress.stage("Comparing", len(trials)) as advance:
             for trial in trials:
                 row: Row = {"method": trial.clustering.method, "classes": trial.clustering.classes, "error": None}
@@ -43,6 +48,7 @@ def compare(
                     errors.append(error)
                     row["error"] = str(error)
                 else:
+                    failures |= result.failures
                     shown = next(iter(result.maps))
                     row |= {key: result.pooled[key] for key in ("difference_rate", "accuracy")}
                     row |= {"classes": len(result.legend), "seconds": result.seconds, "map": result.maps[shown]}
@@ -55,7 +61,7 @@ def compare(
             scene = open_scene(next(source for source in sources if source.name == shown), config)
             files = [output / path.name for path in write_comparison(staged, rows, scene)]
             folder.publish(Record("comparison", "written anew each time"), staged)
-    return rows, files
+    return rows, failures, files
 
 
 def _trial(config: Config, cache: Path, method: str, count: str | None) -> Config:

@@ -18,25 +18,27 @@ from rsseg.assess.batch import BatchAssessment, MappedScene, assess_batch
 from rsseg.assess.reference import OpenReference
 from rsseg.assess.scene import assess_map
 from rsseg.config.load import dump_config
-from rsseg.errors import OutputError
-from rsseg.files import read_json, write_json
+from rsseg.files import Json, read_json, write_json
 from rsseg.keys import key_of
 from rsseg.model.meeting import meet
 from rsseg.model.model import Model
 from rsseg.model.naming import Styling
 from rsseg.model.painter import ScenePainter
 from rsseg.model.saved import save_model
+from rsseg.model.saved_legend import save_legend
+from rsseg.pipeline import notes
 from rsseg.pipeline.batch import Batch
-from rsseg.pipeline.folder import OutputFolder, Record
+from rsseg.pipeline.folder import ASSESSMENT, OutputFolder, Record
 from rsseg.products.maps import write_maps
 from rsseg.products.tables import write_changes, write_summary, write_tables
-from rsseg.scenes.extents import crs_name
+from rsseg.scenes.bands import listing
 from rsseg.scenes.labels import Labels
+from rsseg.scenes.placing import crs_name
 from rsseg.scenes.regions import Regions
 from rsseg.version import __version__
 from rsseg.workers import Workers
 
-MODEL_FILE, MAP_FILE = "model.rsseg", "landcover.tif"
+MODEL_FILE, MAP_FILE, CONFIG_FILE = "model.rsseg", "landcover.tif", "config.yaml"
 MODEL, RUN = "model", "run"
 VERSIONS = {
     "rsseg": __version__,
@@ -45,8 +47,6 @@ VERSIONS = {
     "numba": numba.__version__,
 }
 
-Json = dict[str, Any]
-
 
 def maps_of(scene: str) -> str:
     return f"maps/{scene}"
@@ -54,24 +54,6 @@ def maps_of(scene: str) -> str:
 
 def tables_of(scene: str) -> str:
     return f"tables/{scene}"
-
-
-def refuse_to_replace(folder: OutputFolder, batch: Batch, model_key: str) -> None:
-    """Results of another fit or of a changed scene cannot be made again, so only --overwrite may replace them."""
-    remedy = "Pass --overwrite to replace them, or choose another `output`."
-    if any(
-        folder.holds(group) and record.facts.get("model", model_key) != model_key
-        for group, record in folder.records.items()
-    ):
-        raise OutputError(
-            f"{folder.path} holds the results of another fit, with other inputs or settings. {remedy} "
-            f"To keep its classes, set `model: {folder.path / MODEL_FILE}`."
-        )
-    for name, surveyed in batch.scenes.items():
-        if folder.holds(maps_of(name)) and folder.records[maps_of(name)].facts["input"] != surveyed.scene.fingerprint:
-            raise OutputError(
-                f"{folder.path / name} holds results from before {surveyed.scene.source} changed. {remedy}"
-            )
 
 
 @dataclass
@@ -97,23 +79,24 @@ class Delivery:
         for group, record in self.folder.records.items():
             if "legend" in record.facts:
                 surveyed = self.batch.scenes.get(record.facts["scene"])
-                is_changed = surveyed and surveyed.scene.fingerprint != record.facts["input"]
+                is_changed = surveyed and surveyed.key != record.facts["input"]
                 outdated += [group] if is_changed or record.facts["legend"] != self.legend_key else []
         return outdated
 
     def scene(self, name: str, workers: Workers) -> None:
-        config, scene = self.batch.config, self.batch.scenes[name].scene
+        config, scene_key = self.batch.config, self.batch.scenes[name].key
         products: list[str] = sorted(set(config.products) - {"mosaic"})
         regions_key = self.regions and self.regions.fingerprint
-        key = key_of(__version__, self.legend_key, scene.fingerprint, products, config.min_area_ha, regions_key)
+        key = key_of(__version__, self.legend_key, scene_key, products, config.min_area_ha, regions_key)
         tables_key = key_of(key, self.reference.fingerprint, self.samples and self.samples.fingerprint)
-        facts = {"model": self.model.key, "legend": self.legend_key, "scene": name, "input": scene.fingerprint}
+        facts = {"model": self.model.key, "legend": self.legend_key, "scene": name, "input": scene_key}
         maps, quiet = self.folder.current(maps_of(name), key), workers.reporting(lambda share: None)
         if maps and self.folder.current(tables_of(name), tables_key):
             return workers.on_progress(1)
         with self.folder.scratch() as staged, self.folder.scratch() as scratch:
             classes = self.folder.path / name / MAP_FILE
             if not maps:
+                self.folder.require_unedited(maps_of(name))
                 classes, findings = self._paint(name, products, staged, scratch, workers)
                 maps = Record(maps_of(name), key, facts | findings)
             assessment = assess_map(
@@ -130,7 +113,7 @@ class Delivery:
                 self.folder.publish(maps, staged, name)
         self._publish_tables(Record(tables_of(name), tables_key, facts), self._report(name, assessment, maps.facts))
 
-    def finish(self, config_file: Path | None) -> BatchAssessment:
+    def finish(self) -> BatchAssessment:
         self._begin()
         names, legend, config = list(self.batch.scenes), self.styling.legend, self.batch.config
         reports = {name: read_json(self.folder.path / name / "report.json") for name in names}
@@ -147,44 +130,63 @@ class Delivery:
             if reports[name] != (revised := reports[name] | assessment):
                 self._publish_tables(self.folder.records[tables_of(name)], revised)
             whole.scenes[name] = revised
-        if absent := [entry["name"] for entry in whole.pooled["areas"]["classes"] if not entry["pixels"]]:
+        self.batch.notes += [note for report in whole.scenes.values() for note in notes.of_scene(report)]
+        self.batch.notes += notes.of_classes(whole.pooled)
+        if earlier := self._earlier_reports():
             self.batch.notes.append(
-                f"No pixel is of {', '.join(absent)}: another class fits better everywhere, "
-                "or its patches are too small."
+                f"The maps of {listing(list(earlier))} are from an earlier run under this legend, and are unchanged. "
+                "summary.csv lists them; the report and the totals do not."
             )
 
         with self.folder.scratch() as staged:
-            settings = dump_config(config)
-            own_config = self.folder.path / "config.yaml"
-            is_taken = self.folder.is_foreign(own_config.name) or (
-                config_file and own_config.exists() and own_config.samefile(config_file)
+            # A relative `output` lets the folder be moved.
+            settings = dump_config(config.model_copy(update={"output": "."}))
+            (staged / ("config.resolved.yaml" if self.folder.is_foreign(CONFIG_FILE) else CONFIG_FILE)).write_text(
+                settings, "utf-8"
             )
-            (staged / ("config.resolved.yaml" if is_taken else own_config.name)).write_text(settings, "utf-8")
-            write_summary(staged / "summary.csv", whole.scenes, self.batch.failures)
+            write_summary(staged / "summary.csv", earlier | whole.scenes, self.batch.failures)
+            if config.legend:
+                save_legend(config.legend, self.model, staged)
             if len(names) > 1:
                 write_tables(staged, whole.pooled)
             if whole.changes:
                 write_changes(staged / "changes.csv", whole.changes)
             if "report" in config.products:
                 self._write_page(staged / "report.html", whole, settings)
-            if is_taken:
-                self.folder.disown(own_config.name)
             self.folder.publish(Record(RUN, self.legend_key, {"model": self.model.key}), staged)
         self.folder.withdraw("mosaic")
         if "mosaic" in config.products:
             self._publish_mosaic([scene.map_path for scene in mapped])
         return whole
 
+    def _earlier_reports(self) -> dict[str, Json]:
+        records = [
+            record
+            for record in self.folder.records.values()
+            if record.key and self.folder.current(record.group, record.key)
+        ]
+        names = sorted(
+            record.facts["scene"] for record in records if record.group == tables_of(record.facts.get("scene", ""))
+        )
+        return {
+            name: read_json(self.folder.path / name / "report.json") for name in names if name not in self.batch.scenes
+        }
+
     def _begin(self) -> None:
         """Clear what is outdated only now that there is something to put in its place."""
         with self._beginning:
             if self._begun:
                 return
+            self.folder.withdraw(ASSESSMENT)
             if outdated := self.outdated_groups():
-                for group in (RUN, "mosaic", *sorted(outdated, reverse=True)):
+                groups = [RUN, "mosaic", *sorted(outdated, reverse=True)]
+                for group in groups:
+                    self.folder.require_unedited(group)
+                for group in groups:
                     self.folder.withdraw(group)
             given, own = self.batch.config.model, self.folder.path / MODEL_FILE
-            if not self.folder.current(MODEL, self.model.key) and not (given and own.exists() and own.samefile(given)):
+            is_saved = self.folder.current(MODEL, self.model.key) and not self.folder.is_edited(MODEL_FILE)
+            if not is_saved and not (given and own.exists() and own.samefile(given)):
                 with self.folder.scratch() as staged:
                     save_model(self.model, staged / MODEL_FILE)
                     self.folder.publish(

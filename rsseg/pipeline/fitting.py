@@ -12,6 +12,7 @@ from rsseg.model.founders import MAX_FOUNDERS, choose_founders
 from rsseg.model.model import FIT_SECTIONS, Model
 from rsseg.model.naming import sample_values
 from rsseg.model.saved import load_model
+from rsseg.model.saved_legend import load_legend
 from rsseg.model.surveyed import Granulated
 from rsseg.model.training import expected_classes, train
 from rsseg.pipeline.batch import Batch
@@ -35,6 +36,8 @@ class Plan:
         model = load_model(Path(config.model)) if config.model else None
         if model:
             _require_agreement(config, model)
+            if not config.legend:
+                config = config.model_copy(update={"legend": load_legend(model, Path(str(config.model)).parent)})
         samples = open_labels(config.samples.path, config.samples.field, config.samples.crs) if config.samples else None
         return cls(
             config, None if model else Settings.of(config.clustering), model, samples, open_regions(config.sites)
@@ -66,7 +69,7 @@ class Plan:
         if self.model:
             return self.model.key
         sections = self.config.model_dump(include=set(FIT_SECTIONS))
-        scenes = [(one.scene.fingerprint, one.scene.band_names) for one in batch.scenes.values()]
+        scenes = [(one.key, one.scene.band_names) for one in batch.scenes.values()]
         samples = self.samples and (
             self.samples.fingerprint,
             self._labelled(batch) if self.config.samples and self.config.samples.scene else None,
@@ -86,6 +89,8 @@ class Plan:
         founders: dict[str, Granulated] = {}
         while not founders:
             founders = batch.each("Granulating", choose_founders(batch.scenes, labelled), batch.granulate)
+        others = [name for name in labelled if name in batch.scenes and name not in founders]
+        also_labelled = batch.each("Granulating", others, batch.granulate) if others else {}
         with batch.progress.stage("Clustering"):
             started = time.perf_counter()
             model = train(
@@ -95,7 +100,7 @@ class Plan:
                 self.settings,
                 self.regions,
                 self.samples,
-                labelled,
+                [one for name, one in (founders | also_labelled).items() if name in labelled],
                 batch.workers,
             )
         return model, time.perf_counter() - started
@@ -119,5 +124,7 @@ def _require_agreement(config: Config, model: Model) -> None:
                     f"{section}.{name} is {value}, but {config.model} was fitted with {saved or 'the default'}. "
                     f"{remedy}"
                 )
+    if config.sites.groups and config.sites.groups != model.settings["groups"]:
+        raise ConfigError(f"sites.groups differs from the band sites that {config.model} was fitted with. {remedy}")
     if config.samples and not model.legend[0].named:
         raise ConfigError(f"`samples` cannot guide {config.model}, which was fitted without them. {remedy}")

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from rsseg.files import PARTIAL_SUFFIX, read_json, write_json
 from rsseg.keys import key_of
 
 STATE = ".rsseg"
+ASSESSMENT = "assessment"
+"""The group of `rsseg assess`, whose names a run uses too."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,13 @@ class Record:
     facts: dict[str, Any] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
     """Relative to the output folder."""
+    stamps: dict[str, list[int]] = field(default_factory=dict)
+    """Each file's date and checksum as it was written."""
 
 
 class OutputFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        self.path, self._overwrite = path, overwrite
         self._state = path / STATE
         self.records = {record.group: record for record in map(self._read, self._state.glob("records/*.json"))}
 
@@ -53,9 +59,24 @@ class OutputFolder:
     def require_free(self, name: str) -> None:
         if self.is_foreign(name):
             raise OutputError(
-                f"{self.path / name} is in the way, and no run in this folder made it. Move it, "
+                f"{self.path / name} is in the way, and is not among this output folder's own files. Move it, "
                 "or choose another `output`."
             )
+
+    def is_edited(self, name: str) -> bool:
+        stamp = next((record.stamps[name] for record in list(self.records.values()) if name in record.stamps), None)
+        path = self.path / name
+        return (
+            stamp is not None and path.exists() and path.stat().st_mtime_ns != stamp[0] and _checksum(path) != stamp[1]
+        )
+
+    def require_unedited(self, group: str) -> None:
+        for name in self.records[group].files if group in self.records and not self._overwrite else ():
+            if self.is_edited(name):
+                raise OutputError(
+                    f"{self.path / name} has been edited, and this run would replace or remove it. "
+                    "Move or rename it, or pass --overwrite."
+                )
 
     def private(self, *parts: str) -> Path:
         """A place for working files that outlast a run."""
@@ -72,17 +93,25 @@ class OutputFolder:
         arrivals = {Path(into, path.name).as_posix(): path for path in sorted(staged.iterdir())}
         for name in arrivals:
             self.require_free(name)
+        self.require_unedited(record.group)
+        # GIS programs add statistics to a sidecar on their own.
+        stamps = {
+            name: [path.stat().st_mtime_ns, _checksum(path)]
+            for name, path in arrivals.items()
+            if not name.endswith(".aux.xml")
+        }
         old = self.records[record.group].files if record.group in self.records else []
-        self._write(replace(record, key=None, files=sorted({*old, *arrivals})))
+        self._write(replace(record, key=None, stamps={}, files=sorted({*old, *arrivals})))
         for name in set(old) - set(arrivals):
             (self.path / name).unlink(missing_ok=True)
         (self.path / into).mkdir(exist_ok=True)
         for name, path in arrivals.items():
             path.replace(self.path / name)
-        self._write(replace(record, files=list(arrivals)))
+        self._write(replace(record, files=list(arrivals), stamps=stamps))
 
     def withdraw(self, group: str) -> None:
         if record := self.records.get(group):
+            self.require_unedited(group)
             self._write(replace(record, key=None))
             for name in record.files:
                 (self.path / name).unlink(missing_ok=True)
@@ -94,7 +123,13 @@ class OutputFolder:
     def disown(self, name: str) -> None:
         """Treat a file as the user's from now on."""
         for record in [record for record in self.records.values() if name in record.files]:
-            self._write(replace(record, files=[other for other in record.files if other != name]))
+            self._write(
+                replace(
+                    record,
+                    files=[other for other in record.files if other != name],
+                    stamps={f: s for f, s in record.stamps.items() if f != name},
+                )
+            )
 
     def _record_path(self, group: str) -> Path:
         return self._state / "records" / f"{key_of(group)}.json"
@@ -116,27 +151,36 @@ class OutputFolder:
         )
 
 
+def _checksum(path: Path) -> int:
+    with path.open("rb") as file:
+        return reduce(lambda checksum, part: zlib.crc32(part, checksum), iter(partial(file.read, 2**22), b""), 0)
+
+
 @contextmanager
-def claim(path: Path, cache: Path) -> Iterator[OutputFolder]:
+def claim(path: Path, cache: Path | None = None, overwrite: bool = False) -> Iterator[OutputFolder]:
     """Hold the folder against other runs. A run that fails before it delivers anything leaves nothing behind."""
     state = path / STATE
     made = [folder for folder in (state, *state.parents) if not folder.exists()]
-    had_cache = cache.exists()
+    own_cache = cache if cache and cache.parent == path else None
+    had_cache = own_cache and own_cache.exists()
     try:
         state.mkdir(parents=True, exist_ok=True)
         with FileLock(state / "lock", timeout=0):
             shutil.rmtree(state / "scratch", ignore_errors=True)
             (state / "scratch").mkdir(exist_ok=True)
-            for leftover in (*state.rglob(f"*{PARTIAL_SUFFIX}"), *path.glob(f".cache/*/*{PARTIAL_SUFFIX}")):
+            for leftover in (
+                *state.rglob(f"*{PARTIAL_SUFFIX}"),
+                *(own_cache.glob(f"*/*{PARTIAL_SUFFIX}") if own_cache else ()),
+            ):
                 leftover.unlink()
-            folder = OutputFolder(path)
+            folder = OutputFolder(path, overwrite)
             try:
                 yield folder
             except ValueError:  # bad input or settings; after any other stop, the granules let the run resume
                 if made and not folder.records:
                     shutil.rmtree(state, ignore_errors=True)
-                    if not had_cache and cache.parent == path:
-                        shutil.rmtree(cache, ignore_errors=True)
+                    if own_cache and not had_cache:
+                        shutil.rmtree(own_cache, ignore_errors=True)
                     for created in made[1:]:
                         with suppress(OSError):
                             created.rmdir()

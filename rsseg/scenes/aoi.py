@@ -19,7 +19,7 @@ from rsseg.config.schema import Aoi
 from rsseg.errors import InputError
 from rsseg.grid import Box, Grid
 from rsseg.scenes.datasets import shown
-from rsseg.scenes.extents import bounds, crs_name, extent
+from rsseg.scenes.placing import bounds_of, crs_name, extent
 
 _EDGE_POINTS = 200
 """Straight edges bend in another CRS, so they get this many points across the scene."""
@@ -111,7 +111,7 @@ def _in_pixels(area: Any, crs: CRS | None, grid: Grid) -> Any:
 def _reprojected(area: Any, crs: CRS, grid: Grid) -> Any:
     """Only the part near the scene, since far points may have no place in the scene's CRS."""
     with Env():
-        west, south, east, north = warp.transform_bounds(grid.crs, crs, *bounds(grid))
+        west, south, east, north = warp.transform_bounds(grid.crs, crs, *bounds_of(grid))
         if crs.is_geographic:
             area, east = _with_neighbouring_turns(area), east + 360 * (east < west)
         span = max(east - west, north - south)

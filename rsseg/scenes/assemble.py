@@ -15,8 +15,8 @@ from rsseg.grid import Box, Grid
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import choose
 from rsseg.scenes.datasets import shown
-from rsseg.scenes.extents import extent, overlap
 from rsseg.scenes.layers import Layer, is_aligned
+from rsseg.scenes.placing import extent, meet
 from rsseg.scenes.product import BandFile, Product
 from rsseg.scenes.raster import Raster
 from rsseg.scenes.raster_scene import RasterScene, layer_fields
@@ -101,7 +101,7 @@ def _finest_grid(layers: Sequence[Layer], quality: Layer | None) -> Grid:
         raise InputError(f"{shown(finest.location)} has pixels of size 0. Mend its georeferencing.")
     for raster in (layer.raster for layer in (*layers, *filter(None, [quality]))):
         is_placed = not (grid.transform.is_identity or raster.grid.transform.is_identity)
-        fits = overlap(raster.grid, grid) if is_placed else raster.grid.box == grid.box
+        fits = meet(raster.grid, grid) if is_placed else raster.grid.box == grid.box
         if raster is not finest and not (fits and is_aligned(raster, grid)):
             raise InputError(
                 f"The bands of one scene must share a CRS and cover the same ground, but {shown(raster.location)} is "
@@ -119,7 +119,7 @@ def _mask_on(grid: Grid, whole: Grid, location: str) -> Raster:
         not is_placed or (mask.grid.transform == whole.transform and mask.grid.crs == whole.crs)
     ):
         return replace(mask, grid=whole if not whole.gcps else Grid(*whole.box.shape))
-    if not is_placed or not overlap(mask.grid, whole):
+    if not is_placed or not meet(mask.grid, whole):
         raise InputError(
             f"The mask {shown(location)} is {extent(mask.grid)}, which does not meet the scene's {extent(whole)}. "
             "Give this scene's own mask."

@@ -6,7 +6,7 @@ import numpy as np
 
 from rsseg.grid import Grid
 from rsseg.scenes.bands import listing
-from rsseg.scenes.extents import bounds, crs_name
+from rsseg.scenes.placing import bounds_of, crs_name
 from rsseg.scenes.scene import Scene
 from rsseg.scenes.survey import Survey
 
@@ -38,7 +38,7 @@ def _placement(grid: Grid) -> list[tuple[str, str]]:
     return [
         ("crs", crs_name(grid.crs) if grid.crs else "none"),
         ("pixel", f"{math.hypot(a, d):.6g} x {math.hypot(b, e):.6g}{unit}{', rotated' if b or d else ''}"),
-        ("bounds", ", ".join(f"{edge:.9g}" for edge in bounds(grid))),
+        ("bounds", ", ".join(f"{edge:.9g}" for edge in bounds_of(grid))),
     ]
 
 

@@ -1,6 +1,7 @@
 """Finding the class column among a table's or a layer's attributes, and the classes in it."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,11 @@ def find_column(source: str, columns: Sequence[str], field: str) -> str:
 def classify(source: str, columns: Columns, field: str | None) -> Classified:
     """Without `field`, a column of numbers and one of names that say the same are used together."""
     headings = [find_column(source, list(columns), field)] if field else _plausible(columns)
-    if len(headings) == 2 and (paired := _paired(*(_classify(source, name, columns[name]) for name in headings))):
-        return paired
+    # Among more than two, only the one headed `class` is sure to be meant.
+    for pair in combinations(headings, 2):
+        is_meant = len(headings) == 2 or "class" in map(name_key, pair)
+        if is_meant and (paired := _paired(*(_classify(source, name, columns[name]) for name in pair))):
+            return paired
     if len(headings) > 1:
         headings = [heading for heading in headings if name_key(heading) == "class"]
     if not any(map(any, columns.values())):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import zlib
 from collections.abc import Callable, Mapping
@@ -21,6 +20,7 @@ from rasterio.vrt import WarpedVRT
 from rsseg import limits
 from rsseg.errors import InputError
 from rsseg.grid import Box, Grid
+from rsseg.keys import key_of
 from rsseg.legend import name_key
 from rsseg.scenes.datasets import Handle
 from rsseg.scenes.labels_base import MAX_LABEL_CLASSES, LabelClass, Labels
@@ -166,7 +166,7 @@ def open_raster_labels(path: Source, field: str | None = None, zero_is_class: bo
     identity = (checksum, classes, code_of_value, grid.box, grid.transform[:6], grid.crs and grid.crs.to_wkt())
     return RasterLabels(
         source=shown(path), classes=classes, code_of_value=code_of_value, crs=grid.crs, bounds=bounds_of(grid),
-        fingerprint=hashlib.sha256(repr(identity).encode()).hexdigest(), notes=tuple(notes), raster=raster,
+        fingerprint=key_of(repr(identity)), notes=tuple(notes), raster=raster,
     )  # fmt: skip
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from rsseg.grid import Box, Grid
+from rsseg.keys import key_of
 from rsseg.scenes.labels_base import Labels
 from rsseg.scenes.labels_fields import classify
 from rsseg.scenes.labels_points import PointLabels
@@ -46,7 +46,7 @@ def open_vector_labels(path: Source, field: str | None, crs: CRS | None) -> Labe
     return ShapeLabels(
         source=shown(path), classes=labels.classes, code_of_value=labels.code_of_value, crs=shapes.crs,
         bounds=shapes.bounds, notes=labels.notes, shapes=shapes,
-        fingerprint=hashlib.sha256(repr((shapes.fingerprint, labels.classes)).encode()).hexdigest(),
+        fingerprint=key_of(repr((shapes.fingerprint, labels.classes))),
     )  # fmt: skip
 
 

@@ -9,9 +9,7 @@ from pathlib import PurePath
 from rsseg.errors import InputError
 
 MAX_BYTES = 150
-_RESERVED = re.compile(
-    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|config\.yaml|model\.rsseg|summary\.csv|report\.html|mosaic\.vrt", re.I
-)
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|compare|.*\.(yaml|rsseg|csv|json|html|vrt|qml)", re.I)
 
 
 def safe_name(text: str) -> str:

@@ -20,7 +20,7 @@ _OWN_RASTERS = ("landcover.tif", "memberships.tif", "uncertainty.tif", "granules
 class Expander:
     def __init__(self, config: Config) -> None:
         self._output = Path(config.output).resolve()
-        self._cache = Path(config.compute.cache or self._output / ".cache").resolve()
+        self._cache = config.cache.resolve()
         sections = (config.samples, config.reference, config.aoi, config.sites)
         others = [entry.mask for entry in config.inputs] + [section.path for section in sections if section]
         self._other_roles = {Path(location).resolve() for location in others if location}

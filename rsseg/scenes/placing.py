@@ -111,3 +111,21 @@ def _transformer(source: CRS, target: CRS) -> Transformer:
         raise InputError(
             f"Coordinates cannot be converted from {source} to {target}; give both files a standard CRS."
         ) from error
+
+
+def extent(grid: Grid) -> str:
+    corners = ", ".join(f"{edge:.8g}" for edge in bounds_of(grid))
+    return f"{grid.width} x {grid.height} pixels over [{corners}] in {crs_name(grid.crs)}"
+
+
+@lru_cache(maxsize=128)  # a CRS without a code sets off a search of PROJ's database
+def crs_name(crs: CRS | None) -> str:
+    if not crs:
+        return "no CRS"
+    authority = crs.to_authority()
+    return ":".join(authority) if authority else crs.to_wkt().split('"')[1]
+
+
+def meet(one: Grid, other: Grid) -> bool:
+    # The scene goes into the other's CRS, since a global mask has no bounds in a local one.
+    return any(overlap(bounds_of(one), place) for place in footprints(other, other.box, one.crs))

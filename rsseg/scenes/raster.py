@@ -84,7 +84,7 @@ class Raster:
             _channels(dataset),
             dataset.block_shapes[0] if dataset.count else (1, 1),
             () if dataset.count else tuple(v for k, v in dataset.tags(ns="SUBDATASETS").items() if k.endswith("_NAME")),
-            " ".join([Path(shown(location)).name, version, *stamps]),
+            " ".join([Path(shown(location)).name if file_on_disk(location) else shown(location), version, *stamps]),
             _stamp(location),
         )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.grid import Box
+from rsseg.keys import key_of
 from rsseg.scenes import sensors
 from rsseg.scenes.layers import Layer, Placement
 from rsseg.scenes.product import BandFile
@@ -82,7 +82,7 @@ class RasterScene(Scene):
             ),
             (self.nodata, self.fill, self.quality and self.quality.band, self.outline and self.outline.wkb),
         )
-        return replace(self, fingerprint=hashlib.sha256(repr(state).encode()).hexdigest()[:32])
+        return replace(self, fingerprint=key_of(repr(state)))
 
     def _read_inside(self, box: Box, values: NDArray[Any], valid: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
         """Fill `values`, narrow `valid`, and return the cloudy pixels."""

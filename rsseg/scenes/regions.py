@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from rsseg import limits
 from rsseg.config.schema import Sites
 from rsseg.errors import InputError
 from rsseg.grid import Box, Grid
+from rsseg.keys import key_of
 from rsseg.legend import name_key
 from rsseg.scenes.labels_fields import Columns, find_column
 from rsseg.scenes.placing import metres_per_unit, no_overlap_error
@@ -120,7 +120,7 @@ def open_polygon_regions(path: str, field: str | None = None) -> PolygonRegions:
     number_of_key = {key: number for number, key in enumerate(first_typed, 1)}
     shapes = Shapes.of(features, np.array([number_of_key[name_key(label)] for label in labels], np.uint16))
     names = tuple(first_typed.values())
-    fingerprint = hashlib.sha256(repr((shapes.fingerprint, names)).encode()).hexdigest()
+    fingerprint = key_of(repr((shapes.fingerprint, names)))
     areas = _areas_m2(shapes, len(names))
     return PolygonRegions(names=names, fingerprint=fingerprint, source=source, shapes=shapes, areas_m2=areas)
 

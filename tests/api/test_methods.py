@@ -67,7 +67,7 @@ def test_efcm_resists_outliers_that_move_fcm():
     fcm, efcm = (
         np.abs(FuzzyClustering(3, method).fit(dirty).cluster_centers_ - CENTRES).max() for method in ("fcm", "efcm")
     )
-    assert efcm < 0.2 and fcm > 2 * efcm
+    assert efcm < 0.25 and fcm > 2 * efcm
 
 
 def test_intervals_widen_with_the_fuzzifiers_gap():

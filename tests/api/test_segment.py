@@ -44,3 +44,10 @@ def test_a_misspelt_setting_and_a_time_axis_are_refused():
         rsseg.segment(image[0], sed=1)
     with pytest.raises(rsseg.InputError, match="time"):
         rsseg.segment(image)
+
+
+def test_samples_find_their_pixels_in_a_thinned_and_flipped_image():
+    samples = SAMPLE.parent / "configs/samples.csv"
+    with rioxarray.open_rasterio(PATH) as image:
+        whole, other = (rsseg.segment(one, samples=samples).landcover for one in (image, image[:, ::-2, ::2]))
+    assert (whole == other).mean() > 0.85

@@ -171,3 +171,10 @@ def test_each_valid_pixel_gets_one_class_and_no_other_does(tmp_path_factory, sha
     np.testing.assert_array_equal(np.isin(mapped, [1, 2, 3]), valid)
     assert not mapped[~valid].any()
     assert result.pooled["areas"]["pixels"] == valid.sum()
+
+
+def test_one_small_lake_gets_its_class(tmp_path):
+    truth = patches((300, 300), 3, smoothness=12) + 1
+    truth[100:120, 100:120] = 1
+    scene(tmp_path / "a.tif", truth)
+    np.testing.assert_allclose((maps(tmp_path)[0] == 1).sum(), 400, rtol=0.1)

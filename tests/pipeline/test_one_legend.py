@@ -230,3 +230,49 @@ def test_a_bad_model_is_refused(tmp_path, damage, message):
     (tmp_path / "bad.rsseg").write_bytes(damage(tmp_path / "out/model.rsseg"))
     with pytest.raises(rsseg.InputError, match=rf"bad\.rsseg.*{message}"):
         maps(tmp_path, output="new", model=tmp_path / "bad.rsseg")
+
+
+def test_a_legend_s_names_reach_later_scenes(tmp_path):
+    scene(tmp_path / "a.tif")
+    model = rsseg.run(config(tmp_path)).model
+    maps(tmp_path, model=model, legend=[{"name": "Lake", "clusters": 1}, {"name": "Land", "clusters": [2, 3, 4]}])
+    later = rsseg.run(config(tmp_path, output="later", model=model))
+    assert [entry.name for entry in later.legend] == ["Lake", "Land"]
+
+
+def test_raw_counts_join_reflectances(tmp_path):
+    truths = [
+        scene(tmp_path / "a.tif"),
+        scene(tmp_path / "b.tif", None, 0, 1, lambda image: (image / 30 + 40).astype("uint8")),
+    ]
+    assert agreement(maps(tmp_path, "?.tif"), truths) > 0.95
+
+
+def test_one_point_a_class_is_enough_on_plain_ground(tmp_path):
+    truth = scene(tmp_path / "a.tif", np.where(np.arange(140) < 100, 2, patches((120, 140), 4)))
+    samples = points(tmp_path / "train.gpkg", truth, 1, labels=np.arange(5))
+    assert (maps(tmp_path, classes=None, samples=samples)[0] == truth).mean() > 0.95
+
+
+def test_samples_count_in_scenes_beyond_the_founders(tmp_path, monkeypatch):
+    monkeypatch.setattr(founders, "MAX_FOUNDERS", 2)
+    for number in range(4):
+        scene(tmp_path / f"{number}.tif", None, 0, number)
+    pixels = [np.argwhere(patches((120, 140), 4) == value)[400] for value in (1, 2, 3, 4)]
+    rows = [
+        f"{x + 1e5 * n},{y},{n + 1}"
+        for n, (x, y) in enumerate(rasterio.transform.xy(UTM["transform"], *p) for p in pixels)
+    ]
+    (tmp_path / "train.csv").write_text("\n".join(["x,y,class", *rows]))
+    assert len(rsseg.run(config(tmp_path, "?.tif", None, samples=tmp_path / "train.csv")).legend) == 4
+
+
+def test_values_made_up_for_named_samples_are_not_compared_with_a_reference_s(tmp_path):
+    truth = scene(tmp_path / "a.tif")
+    with pytest.raises(rsseg.InputError, match="No class of the map"):
+        maps(
+            tmp_path,
+            classes=None,
+            samples=points(tmp_path / "train.gpkg", truth),
+            reference=write_raster(tmp_path / "t.tif", truth),
+        )

@@ -187,7 +187,9 @@ def test_the_resolved_config_repeats_the_run_and_is_then_the_user_s(tmp_path):
     scene(tmp_path / "a.tif")
     (first,) = maps(tmp_path)
     resolved = tmp_path / "out/config.yaml"
-    resolved.write_text(text := "# mine now\n" + resolved.read_text())
+    resolved.write_text(
+        text := "# mine\n" + resolved.read_text().replace("legend: []", "legend: [{name: Cluster 1, color: '#000'}]")
+    )
     np.testing.assert_array_equal(read_band(rsseg.run(resolved).maps["a"]), first)
     assert resolved.read_text() == text
 
@@ -212,3 +214,44 @@ def test_runs_from_threads_and_after_a_fork_agree(tmp_path):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         third = pool.apply(maps, (tmp_path,))
     np.testing.assert_array_equal([first, second], [third, third])
+
+
+def test_scenes_alike_in_name_size_and_date_are_not_taken_for_each_other(tmp_path):
+    truths = [scene(tmp_path / f"{year}/a.tif", seed=year) for year in (1, 2)]
+    for year in "12":
+        os.utime(tmp_path / year / "a.tif", ns=(0, 0))
+    assert (np.array(maps(tmp_path, "?/a.tif")) == truths).mean() > 0.96
+    maps(tmp_path, "1/a.tif", output="one")
+    with pytest.raises(rsseg.OutputError, match="--overwrite"):
+        maps(tmp_path, "2/a.tif", output="one")
+
+
+@pytest.mark.parametrize("name", ["a/granules.tif", "a/landcover.qml", "model.rsseg"])
+def test_an_edited_result_is_not_lost(tmp_path, name):
+    scene(tmp_path / "a.tif")
+    maps(tmp_path, products=["granules"])
+    shutil.copytree(tmp_path / "out", tmp_path / "copy", copy_function=shutil.copyfile)
+    maps(tmp_path, output="copy")
+    (tmp_path / "out" / name).write_text("mine")
+    with pytest.raises(rsseg.OutputError, match="has been edited"):
+        maps(tmp_path)
+    assert (tmp_path / "out" / name).read_text() == "mine"
+    maps(tmp_path, overwrite=True)
+
+
+def test_a_scene_that_now_fails_is_named_and_its_map_is_kept(tmp_path):
+    for number in range(2):
+        scene(tmp_path / f"{number}.tif", None, number, number)
+    maps(tmp_path, "?.tif")
+    (tmp_path / "1.tif").write_text("damaged")
+    with pytest.raises(rsseg.OutputError, match=r"now fail(?s:.*)1\.tif"):
+        maps(tmp_path, "?.tif")
+    assert (tmp_path / "out/1/landcover.tif").exists()
+
+
+def test_a_scene_added_under_the_folder_s_model_joins_the_summary(tmp_path):
+    scene(tmp_path / "a.tif")
+    scene(tmp_path / "b.tif", None, 1, 1)
+    maps(tmp_path)
+    maps(tmp_path, "b.tif", model=tmp_path / "out/model.rsseg")
+    assert set(pandas.read_csv(tmp_path / "out/summary.csv").scene) == {"a", "b"}

@@ -1,18 +1,16 @@
 """Puts pictures and figures together as one self-contained page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsseg.files import read_json
+from rsseg.files import Json, read_json
 from rsseg.products.report import pictures
 from rsseg.products.report.charts import Chart, Series, line_chart, round_step
 from rsseg.products.report.rendering import data_url, render
-
-Json = Mapping[str, Any]
 
 ACCENT = "#1d6b57"
 MAX_CHANGES = 300
