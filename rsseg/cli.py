@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from rsseg.errors import RssegError
+from rsseg.process import tune
 from rsseg.version import __version__
 
 SOME_SCENES_FAILED, NOTHING_MAPPED = 1, 2
@@ -179,10 +179,7 @@ def _split(listed: str | None) -> list[str]:
 
 
 def main() -> None:
-    # rsseg runs one task a core, so BLAS need not start its own threads.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # imports make many objects and little garbage
-    sys.setswitchinterval(2e-4)  # a task needs the GIL only briefly between kernels, and would else wait 5 ms for it
+    tune()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a config or a scene's name may not fit the console's encoding
         sys.stdout.reconfigure(encoding="utf-8")
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]  # so that it may stand anywhere

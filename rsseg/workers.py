@@ -31,6 +31,11 @@ class Workers:
         """The same workers, telling `on_progress` what share of a `map` each finished task was."""
         return replace(self, on_progress=on_progress)
 
+    @property
+    def local(self) -> Workers:
+        """These workers if they are threads, else the calling thread: for work that is not worth sending anywhere."""
+        return self if isinstance(self.executor, ThreadPoolExecutor) else Workers()
+
     def call(self, task: Callable[..., Result], *arguments: Any) -> Result:
         return self._submit(task, *arguments).result()
 

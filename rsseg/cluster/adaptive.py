@@ -4,6 +4,7 @@ class refines them, and the likeliest wins. Sites then adapt it, anchored to eac
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Rule
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import spread_seeds
+from rsseg.workers import Workers
 
 _TRIALS, _TRIAL_POINTS = 8, 6000
 _CMEANS_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 10, 15, 60
@@ -52,7 +54,9 @@ def fit_adaptive(
     few = everything.take(chosen).normalised()
     part = Problem(few.rows(first, last), floor, np.pad(whole.rest[chosen], (0, len(few.padded_weights) - few.count)))
     space = Space([few], views, settings, rng)
-    best = max((_trial(part, space, clusters, own) for own in rng.spawn(_TRIALS)), key=lambda one: one.merit)
+    best = max(
+        settings.workers.map(partial(_trial, part, space, clusters), rng.spawn(_TRIALS)), key=lambda one: one.merit
+    )
     tolerance = _LOOSER * settings.tolerance
     shared, movements = whole.refined(
         _after_swaps(part, best.classes), min(_FINAL_STEPS, settings.max_steps), tolerance
@@ -72,7 +76,7 @@ def fit_adaptive(
 
 
 def _trial(problem: Problem, space: Space, clusters: int, rng: np.random.Generator) -> _Trial:
-    (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS)
+    (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS, workers=Workers())
     start = settle(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
     classes = estimate(problem.points, Points.of(start.memberships(embedded)).padded_values, problem.floor)
     classes = problem.refined(classes, _TRIAL_STEPS)[0]

@@ -136,5 +136,5 @@ class Store:
 
 def occupied_patches(weight: NDArray) -> NDArray[np.intp]:
     """(patch, 2): the first row and column of each patch of a tile that holds a granule."""
-    by_rows = np.maximum.reduceat(weight, np.arange(0, weight.shape[0], PATCH), axis=0)
-    return np.argwhere(np.maximum.reduceat(by_rows, np.arange(0, weight.shape[1], PATCH), axis=1)) * PATCH
+    whole = np.pad(weight > 0, [(0, -side % PATCH) for side in weight.shape])
+    return np.argwhere(whole.reshape(-1, PATCH, whole.shape[1] // PATCH, PATCH).max(1).max(2)) * PATCH

@@ -52,6 +52,7 @@ def train(
     workers: Workers,
 ) -> Model:
     """`labelled` are the scenes that `samples` describe, founders or not."""
+    settings = replace(settings, workers=workers.local)
     founding = Founding.of(founders, config, settings, regions, expected_classes(config, samples), workers)
     space, sites, is_adaptive = founding.space, [site.points for site in founding.sites], settings.name == "adaptive"
     surroundings: dict[int, Surroundings] = {}

@@ -82,7 +82,7 @@ class Batch:
         def survey_one(name: str, workers: Workers) -> Surveyed:
             scene = match_bands(by_name[name], names, whose)
             # Threads can share a lone scene's survey; on a cluster, that would send pixels through the client.
-            if len(scenes) == 1 and not self.config.compute.scheduler:
+            if len(scenes) == 1 and self.workers.local.executor:
                 return Surveyed.of(scene, self.workers)
             return _one(workers, Surveyed.of, scene)
 

@@ -28,7 +28,7 @@ TILE_ROWS = 1536
 """The most rows that a tile is expected to span."""
 TILE_OVERLAP = 192
 """The most that neighbouring tiles are expected to overlap."""
-REOPEN_BYTES = 2**23
+REOPEN_BYTES = 2**24
 """Closing a file frees GDAL's own copy of its blocks, without touching GDAL's process-wide cache size."""
 
 _NANOMETRES = {"nanometers": 1, "nm": 1, "micrometers": 1000, "um": 1000, "microns": 1000}
