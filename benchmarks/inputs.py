@@ -39,7 +39,7 @@ def pixels(rows, columns, bands=6, seed=0):
     mixing = np.maximum(1 - np.abs(places[:, None] - np.arange(6)), 0).astype("float32")
     image = _mirrored(np.tensordot(mixing, _core("image.tif")[0].astype("float32"), 1), rows, columns)
     image += 0.6 * np.random.default_rng([seed, rows[0]]).standard_normal(image.shape, "float32")
-    return (image * 25).clip(1, 65_000)
+    return np.ascontiguousarray((image * 25).clip(1, 65_000))
 
 
 def scene(size, bands=6, layout="tiled", dtype="uint16", half_masked=False, number=0):
