@@ -75,6 +75,8 @@ class Prototypes(Rule):
         """One pass over the points, in fixed chunks so that the sums do not depend on the workers."""
         (clusters, features), size = self.centres.shape, len(points.padded_weights)
         dtype = points.padded_values.dtype
+        if not clusters or not len(points.values) == len(self.feature_weights) == features:
+            raise ValueError("the prototypes do not fit the features")  # the kernel would not notice
 
         def typed(array: NDArray | None, dimensions: int = 2) -> NDArray:
             return np.empty((0,) * dimensions, dtype) if array is None else np.ascontiguousarray(array, dtype)

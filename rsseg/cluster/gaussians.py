@@ -40,7 +40,9 @@ class Gaussians(Rule):
 
     def scores(self, points: Points) -> tuple[NDArray, NDArray]:
         """(cluster, padded point): log prior x density but for a constant, and squared Mahalanobis distances."""
-        dtype = points.padded_values.dtype
+        dtype, features = points.padded_values.dtype, len(points.values)
+        if not len(self.means) or self.covariances.shape != (len(self.means), features, features):
+            raise ValueError("the classes do not fit the features")  # the kernel would not notice
         shifts = np.einsum("cfg,cg->cf", self.whiteners, self.means)
         constants = np.log(self.priors) + np.log(np.einsum("cff->cf", self.whiteners)).sum(1)
         scores, distances = np.empty((2, len(self.means), len(points.padded_weights)), dtype)

@@ -62,6 +62,12 @@ class KernelScores(Rule):
     temperatures: tuple[float, ...]
 
     def scores(self, points: Points) -> NDArray:
+        if (*self.landmarks.shape, len(self.bias)) != (
+            len(self.coefficients),
+            len(self.metric),
+            self.coefficients.shape[1],
+        ):
+            raise ValueError("the landmarks do not fit their coefficients")  # the kernel would not notice
         values = self.metric.astype(np.float32) @ points.padded_values[: self.metric.shape[1]]
         scores = np.repeat(self.bias[:, None].astype(np.float32), values.shape[1], 1)
         scratch = aligned_zeros((len(self.landmarks), LANES))
@@ -90,6 +96,15 @@ class Surroundings:
     classes: NDArray
     coefficients: NDArray
     """(example, class)"""
+
+    def check(self, classes: int) -> None:
+        count = len(self.classes)
+        if (self.features.shape, self.cells.shape, self.coefficients.shape) != (
+            (count, len(self.metric)),
+            (count, 2),
+            (count, classes),
+        ):
+            raise ValueError("its samples do not fit its classes")
 
     def apply(
         self, memberships: NDArray, values: NDArray, corner: tuple[int, int], shape: tuple[int, int]

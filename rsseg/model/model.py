@@ -63,6 +63,9 @@ class Model:
     def check(self) -> None:
         """Kernels trust their arrays' shapes, so a model from a file is first tried on one granule."""
         bands = len(self.band_names)
+        for fit in self.founders:
+            if fit.surroundings:
+                fit.surroundings.check(len(self.legend))
         for group in self.space.groups:
             group.check(bands)
         points = self.space.features(Granules.none((1, 1), bands, self.space.has_cooccurrence)).points
