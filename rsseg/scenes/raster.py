@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.env import get_gdal_config
 from rasterio.io import DatasetReader
 
 from rsseg import limits
@@ -29,7 +30,7 @@ TILE_ROWS = 1536
 TILE_OVERLAP = 192
 """The most that neighbouring tiles are expected to overlap."""
 REOPEN_BYTES = 2**24
-"""Closing a file frees GDAL's own copy of its blocks, without touching GDAL's process-wide cache size."""
+"""Closing a file frees GDAL's own copy of its blocks, where GDAL's process-wide cache would let that grow."""
 
 _NANOMETRES = {"nanometers": 1, "nm": 1, "micrometers": 1000, "um": 1000, "microns": 1000}
 
@@ -125,7 +126,7 @@ class Raster:
                     chunk.lock.release()
                 shared = part.clipped(box)
                 out[:, *shared.within(box)] = chunk.values[:, *shared.within(part)]
-                if decoded > REOPEN_BYTES:
+                if decoded > REOPEN_BYTES and get_gdal_config("GDAL_CACHEMAX") > 2 * REOPEN_BYTES:
                     handle.close()
                     decoded = 0
 
