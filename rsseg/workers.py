@@ -32,6 +32,11 @@ class Workers:
         return replace(self, on_progress=on_progress)
 
     @property
+    def quiet(self) -> Workers:
+        """The same workers, for work that the progress shown does not count."""
+        return self.reporting(lambda share: None)
+
+    @property
     def local(self) -> Workers:
         """These workers if they are threads, else the calling thread: for work that is not worth sending anywhere."""
         return self if isinstance(self.executor, ThreadPoolExecutor) else Workers()

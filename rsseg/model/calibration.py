@@ -68,7 +68,8 @@ class Yardstick:
     def calibrate(self, store: Store, sample: GranuleSample) -> Calibration:
         scene = store.tiling.scene
         physical = Calibration.physical(scene)
-        spectra, spreads = physical(_spectra(sample)), np.sqrt(np.diag(self.covariance))
+        stored = _spectra(sample)
+        spectra, spreads = physical(stored), np.sqrt(np.diag(self.covariance))
         if self.mode != "auto":
             return (
                 physical
@@ -76,7 +77,7 @@ class Yardstick:
                 else physical.then(*_standardising(spectra, self.spectra.mean(1), spreads))
             )
         physical = physical.then(*_into_units(spectra, self.spectra, _storage(scene) == self.storage))
-        spectra = physical(_spectra(sample))
+        spectra = physical(stored)
         if pairs := pairs_with(self.marks, store):
             theirs, own = map(np.hstack, zip(*pairs.values(), strict=True))
             if link := _checked_link(theirs, physical(own), self.spectra, spectra, scene):
@@ -105,9 +106,7 @@ def calibrate_founders(
         ]
         physical = [start.then(*own) for start, own in zip(physical, units, strict=True)]
         spectra = [calibration(own) for calibration, own in zip(physical, stored, strict=True)]
-        in_physical = [
-            replace(own, values=calibration(own.values)) for own, calibration in zip(marks, physical, strict=True)
-        ]
+        in_physical = _calibrated(marks, physical)
         found = workers.map(partial(_links_to_earlier, in_physical, spectra), range(len(stores)), stores, physical)
         gains, offsets, groups = solve_links(
             {ends: link for links in found for ends, link in links.items()}, len(stores), len(spectra[0])
@@ -116,12 +115,14 @@ def calibrate_founders(
             list(map(Calibration.then, physical, gains, offsets)), groups, stored, stores[0].tiling.scene
         )
     spectra = [calibration(own) for calibration, own in zip(calibrations, stored, strict=True)]
-    common_marks = tuple(
-        replace(own, values=calibration(own.values)) for own, calibration in zip(marks, calibrations, strict=False)
-    )
+    common_marks = tuple(_calibrated(marks, calibrations)) if marks else ()
     return calibrations, Yardstick(
         mode, storages[usual], _thinned(np.hstack(spectra), _REFERENCE_SPECTRA), _within(spectra), common_marks
     )
+
+
+def _calibrated(marks: list[Marks], calibrations: list[Calibration]) -> list[Marks]:
+    return [replace(own, values=calibration(own.values)) for own, calibration in zip(marks, calibrations, strict=True)]
 
 
 def _links_to_earlier(

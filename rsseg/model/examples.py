@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.guided import MAX_EXAMPLES, Examples, in_turn
 from rsseg.errors import InputError
+from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
 from rsseg.grid import Box
@@ -60,7 +61,7 @@ def _of_tile(
     codes = samples.read(tiling.scene.grid, tiling.pixels_of(tile))
     if not codes.any():
         return None
-    window = tile.grown(space.reach + 2).clipped(tiling.cells)
+    window = tile.grown(SPAN + space.reach).clipped(tiling.cells)
     units = cells_of(scene.store.pixels(tile)[0], tiling.step, tile, window)[: codes.shape[0], : codes.shape[1]]
     labelled = (codes > 0) & (units > 0)
     classes, cells = codes[labelled].astype(np.intp) - 1, units[labelled] - 1

@@ -40,7 +40,6 @@ class Batch:
     """Those that have not failed, in input order."""
     failures: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    step: int = DEFAULT_STEP
     stores: dict[str, Store] = field(default_factory=dict)
 
     def each(self, title: str, names: Sequence[str], work: Callable[[str, Workers], Result]) -> dict[str, Result]:
@@ -90,16 +89,16 @@ class Batch:
 
     def plan_granules(self, cache: Path, model: Model | None, classes: int, per_pixel: bool) -> None:
         if model:
-            self.step, compactness, cooccurrence = model.step, model.compactness, model.space.has_cooccurrence
+            step, compactness, cooccurrence = model.step, model.compactness, model.space.has_cooccurrence
         else:
-            self.step = self._choose_step(classes, per_pixel)
+            step = self._choose_step(classes, per_pixel)
             compactness, cooccurrence = self.config.granules.compactness, self.config.features.texture == "cooccurrence"
-            if cooccurrence and self.step == 1:
+            if cooccurrence and step == 1:
                 raise ConfigError(
                     "features.texture: co-occurrence is measured within granules, so it needs granules.size above 1."
                 )
         self.stores = {
-            name: Store(Tiling(one.scene, one.scaling, self.step, compactness, cooccurrence), cache, one.key)
+            name: Store(Tiling(one.scene, one.scaling, step, compactness, cooccurrence), cache, one.key)
             for name, one in self.scenes.items()
         }
 

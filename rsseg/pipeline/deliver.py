@@ -90,7 +90,7 @@ class Delivery:
         key = key_of(__version__, self.legend_key, scene_key, products, config.min_area_ha, regions_key)
         tables_key = key_of(key, self.reference.fingerprint, self.samples and self.samples.fingerprint)
         facts = {"model": self.model.key, "legend": self.legend_key, "scene": name, "input": scene_key}
-        maps, quiet = self.folder.current(maps_of(name), key), workers.reporting(lambda share: None)
+        maps, quiet = self.folder.current(maps_of(name), key), workers.quiet
         if maps and self.folder.current(tables_of(name), tables_key):
             return workers.on_progress(1)
         with self.folder.scratch() as staged, self.folder.scratch() as scratch:
@@ -160,17 +160,15 @@ class Delivery:
         return whole
 
     def _earlier_reports(self) -> dict[str, Json]:
-        records = [
-            record
-            for record in self.folder.records.values()
-            if record.key and self.folder.current(record.group, record.key)
-        ]
         names = sorted(
-            record.facts["scene"] for record in records if record.group == tables_of(record.facts.get("scene", ""))
+            name
+            for record in self.folder.records.values()
+            if record.group == tables_of(name := record.facts.get("scene", ""))
+            and name not in self.batch.scenes
+            and record.key
+            and self.folder.current(record.group, record.key)
         )
-        return {
-            name: read_json(self.folder.path / name / "report.json") for name in names if name not in self.batch.scenes
-        }
+        return {name: read_json(self.folder.path / name / "report.json") for name in names}
 
     def _begin(self) -> None:
         """Clear what is outdated only now that there is something to put in its place."""
@@ -198,7 +196,7 @@ class Delivery:
         self, name: str, products: list[str], staged: Path, scratch: Path, workers: Workers
     ) -> tuple[Path, Json]:
         config, legend = self.batch.config, self.styling.legend
-        granulated = self.batch.granulate(name, workers.reporting(lambda share: None))
+        granulated = self.batch.granulate(name, workers.quiet)
         started = time.perf_counter()
         fit, findings = workers.call(meet, self.model, granulated, self.regions)
         painter = ScenePainter.of(self.model, fit, granulated.store, self.regions, self.styling)
@@ -210,9 +208,7 @@ class Delivery:
             from rsseg.products.report.pictures import draw_scene
 
             self._begin()
-            draw_scene(
-                granulated.scene, classes, legend, self._pictures(name), scratch, workers.reporting(lambda share: None)
-            )
+            draw_scene(granulated.scene, classes, legend, self._pictures(name), scratch, workers.quiet)
         if not config.compute.keep_cache:
             shutil.rmtree(granulated.store.folder, ignore_errors=True)
         return classes, findings

@@ -44,7 +44,7 @@ def write_maps(
         )
     job = _Job(painter, grid, legend, frozenset(products), bool(min_area_ha), folder, scratch)
     boxes = painter.boxes
-    painting, workers = workers, workers.reporting(lambda share: None)
+    painting, workers = workers, workers.quiet
     try:
         for_each(painting, job.paint, boxes)
         if min_area_ha and areas:
