@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -184,13 +183,6 @@ def test_what_contradicts_a_model_is_refused(tmp_path, settings, message):
     maps(tmp_path)
     with pytest.raises(rsseg.ConfigError, match=message):
         maps(tmp_path, model=tmp_path / "out/model.rsseg", **settings)
-
-
-@pytest.mark.parametrize("name", ["adaptive", "samples", "smkcfcm"])
-def test_models_of_format_version_1_still_map(tmp_path, name):
-    truth = scene(tmp_path / "a.tif", seed=7, place=3)
-    (mapped,) = maps(tmp_path, classes=None, model=Path(__file__).parent / f"models/version1-{name}.rsseg")
-    assert (mapped == truth).mean() > 0.93
 
 
 def rewritten(model, change):

@@ -1,0 +1,27 @@
+"""Models that a released rsseg wrote keep their classes, names and maps."""
+
+from pathlib import Path
+
+import golden
+import numpy as np
+import pytest
+
+FORMAT_1 = Path(__file__).parent / "format1"
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return [golden.RALEIGH, *golden.later_scenes(tmp_path_factory.mktemp("later"))]
+
+
+@pytest.mark.parametrize("kind", golden.KINDS)
+def test_a_model_of_format_1_gives_its_golden_rasters(tmp_path, scenes, kind):
+    sites = {"sites": golden.REGIONS} if golden.KINDS[kind].get("sites") is golden.REGIONS else {}
+    found = golden.thinned_rasters(FORMAT_1 / kind / "model.rsseg", scenes, tmp_path, **sites)
+    expected = dict(np.load(FORMAT_1 / kind / "golden.npz"))
+    np.testing.assert_array_equal(found.pop("legend"), expected.pop("legend"))
+    assert found.keys() == expected.keys()
+    for name, raster in found.items():
+        # Another processor may round a membership the other way, or break a tie otherwise.
+        allowance = 0 if name.endswith("landcover") else 1
+        assert (np.abs(raster - expected[name].astype(int)) > allowance).mean() < 0.002, name
