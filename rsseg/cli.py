@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from rsseg.core.process import tune
 from rsseg.errors import RssegError
-from rsseg.process import tune
 from rsseg.version import __version__
 
 SOME_SCENES_FAILED, NOTHING_MAPPED = 1, 2
@@ -135,7 +135,7 @@ def assess(
 @app.command()
 def info(images: Images, overrides: Overrides = None) -> None:
     """Show what rsseg sees in images: bands, grid and valid share."""
-    from rsseg.pipeline.looking import descriptions
+    from rsseg.pipeline.inspect import descriptions
 
     failures = []
     for description in descriptions(images, overrides or ()):
@@ -151,7 +151,7 @@ def info(images: Images, overrides: Overrides = None) -> None:
 @app.command()
 def init(images: Images) -> None:
     """Print a commented config that fits these images."""
-    from rsseg.pipeline.looking import fitting_config
+    from rsseg.pipeline.inspect import fitting_config
 
     print(fitting_config(images), end="")
 

@@ -6,11 +6,11 @@ import numpy as np
 from rasterio.crs import CRS
 from synthetic import UTM
 
-from rsseg.grid import Box, Grid
-from rsseg.legend import LandClass
+from rsseg.core.grid import Box, Grid
+from rsseg.core.legend import LandClass
+from rsseg.core.workers import Workers
 from rsseg.model.painted import PaintedTile
 from rsseg.products.maps import write_maps
-from rsseg.workers import Workers
 
 LEGEND = (
     LandClass(1, "Water", "#1f78b4"),

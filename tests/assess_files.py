@@ -10,8 +10,8 @@ from synthetic import UTM
 
 from rsseg.assess.reference import open_reference
 from rsseg.config.schema import Reference
-from rsseg.grid import Grid
-from rsseg.legend import LandClass
+from rsseg.core.grid import Grid
+from rsseg.core.legend import LandClass
 
 
 def utm_grid(height, width):

@@ -20,10 +20,15 @@ import rsseg
 ROOT = Path(__file__).parents[1]
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 LAYERS = [
+    "core",
     "config",
+    "io",
     "scenes",
+    "sources",
+    "labels",
     "granules",
     "cluster",
+    "features",
     "model",
     "assess",
     "products",

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from rsseg.simd import LANES, exp, load, log, store, total, where
+from rsseg.core.simd import LANES, exp, load, log, store, total, where
 
 
 @njit

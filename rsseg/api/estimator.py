@@ -19,8 +19,8 @@ from rsseg.cluster.rules import Merged, Rule
 from rsseg.cluster.settings import Settings
 from rsseg.config.load import load_section
 from rsseg.config.schema import Clustering
+from rsseg.core.workers import start_workers
 from rsseg.errors import InputError
-from rsseg.workers import start_workers
 
 
 class FuzzyClustering(ClusterMixin, BaseEstimator):

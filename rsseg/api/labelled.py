@@ -13,8 +13,9 @@ from affine import Affine
 
 from rsseg.config.load import load_config
 from rsseg.config.schema import Clustering
+from rsseg.core.grid import Box, Grid
+from rsseg.core.workers import start_workers
 from rsseg.errors import ConfigError, InputError
-from rsseg.grid import Box, Grid
 from rsseg.model.meeting import meet
 from rsseg.model.naming import style
 from rsseg.model.painter import ScenePainter
@@ -22,7 +23,6 @@ from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.fitting import Plan
 from rsseg.pipeline.progress import Progress
 from rsseg.scenes.array import ArrayScene
-from rsseg.workers import start_workers
 
 _SECTIONS = ("bands", "nodata", "features", "granules", "sites", "samples", "model", "legend")
 _SPATIAL_NAMES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("row", "col"))

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from rsseg.config.load import load_section
 from rsseg.config.schema import Granules
+from rsseg.core.workers import start_workers
 from rsseg.errors import InputError
 from rsseg.granules.numbering import number_granules
 from rsseg.granules.scaling import Scaling, without_tails
 from rsseg.granules.tiles import Tiling, step_for
 from rsseg.scenes.array import ArrayScene
 from rsseg.scenes.survey import sample_pixels
-from rsseg.workers import start_workers
 
 _SAMPLE = 8000
 _MOST_LAST_BANDS = 16

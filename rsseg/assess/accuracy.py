@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.figures import percent, ratio
-from rsseg.files import Json
+from rsseg.core.files import Json
 
 
 def accuracy_figures(matrix: NDArray[np.int64], headings: Sequence[Json]) -> Json:

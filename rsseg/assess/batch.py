@@ -8,17 +8,17 @@ from functools import reduce
 from operator import add
 from typing import NamedTuple
 
+from rsseg.assess.assessment import judge, spatial_join
 from rsseg.assess.class_map import ClassMap
-from rsseg.assess.judge import judge, spatial_join
 from rsseg.assess.reference import OpenReference
 from rsseg.assess.scene import overlays_of
 from rsseg.assess.tally import Tally
-from rsseg.files import Json
-from rsseg.legend import Legend
-from rsseg.scenes.labels import Labels
-from rsseg.scenes.regions import Regions
-from rsseg.scenes.vectors import Source
-from rsseg.workers import Workers
+from rsseg.core.files import Json
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
+from rsseg.io.vectors import Source
+from rsseg.labels.opening import Labels
+from rsseg.labels.regions import Regions
 
 WHOLE_BATCH_SHARE = 0.9
 """A scene that maps this much of the batch's ground is one date of it, and is compared with the table too."""

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from rsseg.assess.class_map import ClassMap
 from rsseg.assess.counting import count_pairs
-from rsseg.assess.ground import M2_PER_HA, PixelAreas
 from rsseg.assess.overlaps import SLIVER_PIXELS, Overlaps, rectangle, tiles_over
+from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
 from rsseg.assess.tally import TILE_SHAPE, areas_or_units
-from rsseg.files import Json
-from rsseg.grid import Box
-from rsseg.legend import Legend
-from rsseg.workers import Workers
+from rsseg.core.files import Json
+from rsseg.core.grid import Box
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
 
 SAME_PLACE_SHARE = 0.5
 """Scenes that share this much of the smaller one's extent are dates of one place, not neighbours."""

@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.grid import Box, Grid
-from rsseg.legend import Legend
-from rsseg.scenes.labels_raster import ClassRaster, recode
-from rsseg.scenes.vectors import Source
+from rsseg.core.grid import Box, Grid
+from rsseg.core.legend import Legend
+from rsseg.io.vectors import Source
+from rsseg.labels.raster import ClassRaster, recode
 
 
 class Countable(Protocol):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.jit import kernel
+from rsseg.core.jit import kernel
 
 
 @kernel

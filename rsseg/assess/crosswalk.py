@@ -10,9 +10,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.legend import LandClass, Legend, name_key
-from rsseg.scenes.labels import LabelClass
-from rsseg.tables import whole_number
+from rsseg.core.legend import LandClass, Legend, name_key
+from rsseg.io.tables import whole_number
+from rsseg.labels.opening import LabelClass
 
 _PLACEHOLDER = re.compile(r"(?:class )?(-?\d+)")
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.assess.area_table import OfficialAreas
 from rsseg.assess.crosswalk import Join
 from rsseg.assess.figures import percent
-from rsseg.assess.ground import M2_PER_HA
-from rsseg.assess.official import OfficialAreas
+from rsseg.assess.pixel_area import M2_PER_HA
 from rsseg.assess.tally import Tally
-from rsseg.files import Json
-from rsseg.legend import name_key
+from rsseg.core.files import Json
+from rsseg.core.legend import name_key
+from rsseg.labels.regions import PolygonRegions
 from rsseg.scenes.bands import listing
-from rsseg.scenes.regions import PolygonRegions
 
 FAIR_COVERAGE_PCT = (95, 105)
 

@@ -20,8 +20,8 @@ from rasterio.features import geometry_mask
 from rsseg.assess.class_map import ClassMap
 from rsseg.assess.overlaps import SLIVER_PIXELS, Overlaps, rectangle, tiles_over
 from rsseg.assess.tally import TILE_SHAPE, Overlays, Tally, tally_map
-from rsseg.grid import Box, Grid
-from rsseg.workers import Workers
+from rsseg.core.grid import Box, Grid
+from rsseg.core.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import shapely
 from rasterio.crs import CRS
 
-from rsseg.assess.ground import pixel_areas
-from rsseg.grid import Box, Grid
-from rsseg.scenes.placing import footprints, to_pixels
+from rsseg.assess.pixel_area import pixel_areas
+from rsseg.core.grid import Box, Grid
+from rsseg.io.crs import footprints, to_pixels
 
 DEGREES = 4326
 POINTS_PER_SIDE = 32

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rsseg.assess.area_table import OfficialAreas, read_official_areas
 from rsseg.assess.crosswalk import Classed, Crosswalk, find_classes, join_classes
-from rsseg.assess.official import OfficialAreas, read_official_areas
 from rsseg.config.schema import Reference
+from rsseg.core.grid import Grid
+from rsseg.core.keys import key_of
+from rsseg.core.legend import Legend, name_key
 from rsseg.errors import ConfigError, InputError
-from rsseg.grid import Grid
-from rsseg.keys import key_of
-from rsseg.legend import Legend, name_key
+from rsseg.labels.opening import Labels, PointLabels, open_labels
+from rsseg.labels.regions import PolygonRegions, Regions
 from rsseg.scenes.bands import listing
-from rsseg.scenes.labels import Labels, PointLabels, open_labels
-from rsseg.scenes.regions import PolygonRegions, Regions
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """Assessing one map."""
 
+from rsseg.assess.assessment import judge, spatial_join
 from rsseg.assess.class_map import ClassMap
-from rsseg.assess.judge import judge, spatial_join
 from rsseg.assess.reference import OpenReference
 from rsseg.assess.tally import Overlays, tally_map
-from rsseg.files import Json
-from rsseg.legend import Legend
-from rsseg.scenes.labels import Labels
-from rsseg.scenes.regions import PolygonRegions, Regions
-from rsseg.scenes.vectors import Source
-from rsseg.workers import Workers
+from rsseg.core.files import Json
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
+from rsseg.io.vectors import Source
+from rsseg.labels.opening import Labels
+from rsseg.labels.regions import PolygonRegions, Regions
 
 
 def assess_map(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.figures import defined
-from rsseg.files import Json
+from rsseg.core.files import Json
 
 Z_95 = 1.96
 

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from rsseg.assess.class_map import Countable
 from rsseg.assess.counting import count_bytes, count_pairs
-from rsseg.assess.ground import PixelAreas, pixel_areas
-from rsseg.grid import Box, Grid
-from rsseg.scenes.labels import Labels, PointLabels
-from rsseg.scenes.regions import PolygonRegions
-from rsseg.workers import Workers
+from rsseg.assess.pixel_area import PixelAreas, pixel_areas
+from rsseg.core.grid import Box, Grid
+from rsseg.core.workers import Workers
+from rsseg.labels.opening import Labels, PointLabels
+from rsseg.labels.regions import PolygonRegions
 
 TILE_SHAPE = (1024, 4096)
 """Wide, since striped files are decoded a whole row at a time."""

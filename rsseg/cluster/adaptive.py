@@ -19,7 +19,7 @@ from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Rule
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import spread_seeds
-from rsseg.workers import Workers
+from rsseg.core.workers import Workers
 
 _TRIALS, _TRIAL_POINTS = 8, 6000
 _CMEANS_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 10, 15, 60

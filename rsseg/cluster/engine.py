@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Rule, midpoint
 from rsseg.cluster.sweep import BLOCK, Distance, Geometry, Influence, Sums, sweep
-from rsseg.simd import aligned_zeros
-from rsseg.workers import Workers
+from rsseg.core.simd import aligned_zeros
+from rsseg.core.workers import Workers
 
 KERNEL_FLOOR = 0.2
 """Added to each kernel's cost, so that a view with only a few distinct values cannot take all the weight."""

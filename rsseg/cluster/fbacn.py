@@ -13,7 +13,7 @@ from rsseg.cluster.outcome import Outcome, convergence
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import best_start, plain
-from rsseg.jit import kernel
+from rsseg.core.jit import kernel
 
 _POINTS = 2000
 _PENALTY = 50 / 4.5

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Rule
-from rsseg.jit import kernel
-from rsseg.simd import LANES, aligned_zeros, exp, full, load, store, total
+from rsseg.core.jit import kernel
+from rsseg.core.simd import LANES, aligned_zeros, exp, full, load, store, total
 
 _BLOCK = 512
 

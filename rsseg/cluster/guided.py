@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from rsseg.cluster.gaussians import interval_softmax
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Rule
-from rsseg.jit import kernel
-from rsseg.simd import LANES, aligned_zeros, exp, full, load, sqrt, store
+from rsseg.core.jit import kernel
+from rsseg.core.simd import LANES, aligned_zeros, exp, full, load, sqrt, store
 
 MAX_EXAMPLES = 1200
 _LANDMARKS = 64

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.jit import kernel
+from rsseg.core.jit import kernel
 
 
 class Links(NamedTuple):

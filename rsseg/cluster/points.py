@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.links import Links
-from rsseg.simd import aligned_zeros, padded
+from rsseg.core.simd import aligned_zeros, padded
 
 
 @dataclass(frozen=True)

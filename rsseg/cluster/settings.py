@@ -6,8 +6,8 @@ from typing import Literal
 from rsseg.cluster.collaboration import Coupling
 from rsseg.cluster.sweep import Distance
 from rsseg.config.schema import Clustering, Kernel
+from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError
-from rsseg.workers import Workers
 
 DEFAULT_COLLABORATION = 0.3
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from rsseg.jit import inlined, kernel
-from rsseg.simd import LANES, exp, full, load, log, sqrt, store, total, where
+from rsseg.core.jit import inlined, kernel
+from rsseg.core.simd import LANES, exp, full, load, log, sqrt, store, total, where
 
 BLOCK = 256
 _TINY = 1e-18

@@ -13,8 +13,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from rsseg import limits
 from rsseg.config.credentials import redact
+from rsseg.core import limits
 from rsseg.errors import ConfigError
 
 KeyPath = tuple[str | int, ...]

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from rsseg import limits
 from rsseg.config.credentials import redact
 from rsseg.config.document import Document, KeyPath, bare_value
 from rsseg.config.faults import explain
 from rsseg.config.schema import Config, Section
 from rsseg.config.values import CommandLineText, is_remote
+from rsseg.core import limits
 from rsseg.errors import ConfigError
 
 SectionType = TypeVar("SectionType", bound=Section)

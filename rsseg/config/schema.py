@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rsseg import limits
 from rsseg.config.values import Color, Integer, Location, Name, Number, listed, short_for
+from rsseg.core import limits
 
 Product = Literal["report", "memberships", "uncertainty", "granules", "polygons", "mosaic"]
 Index = Literal["ndvi", "ndwi", "mndwi", "ndbi", "nbr", "ndmi", "ndsi", "ndre"]

@@ -7,9 +7,9 @@ granule that they touch. Only a piece that nodata cuts off from every granule ke
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.jit import kernel
+from rsseg.core.simd import LANES, bits, count_bits, load, lowest_bit
 from rsseg.granules.slic import DISTANCE_UNIT, Superpixels
-from rsseg.jit import kernel
-from rsseg.simd import LANES, bits, count_bits, load, lowest_bit
 
 SPAN = 2
 """A granule's pixels lie within this many cells of its own."""

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.jit import kernel
+from rsseg.core.simd import LANES, aligned_zeros, exp, full, load, padded, store
 from rsseg.granules.table import NEIGHBOURS, Granules
-from rsseg.jit import kernel
-from rsseg.simd import LANES, aligned_zeros, exp, full, load, padded, store
 
 _TINY = 1e-12
 

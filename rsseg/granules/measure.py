@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.grid import Box
+from rsseg.core.jit import kernel
+from rsseg.core.simd import LANES, aligned_zeros, bits, load, lowest_bit, store, transpose
 from rsseg.granules.connect import SPAN
 from rsseg.granules.scaling import Scaling, centred
 from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, Granules
-from rsseg.grid import Box
-from rsseg.jit import kernel
 from rsseg.scenes.scene import Pixels
-from rsseg.simd import LANES, aligned_zeros, bits, load, lowest_bit, store, transpose
 
 _GREY_LEVELS_PER_SPREAD = 8
 _HALF = LANES // 2

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.grid import Box
+from rsseg.core.jit import kernel
+from rsseg.core.workers import Workers
 from rsseg.granules.tiles import Tiling
-from rsseg.grid import Box
-from rsseg.jit import kernel
-from rsseg.workers import Workers
 
 _LEAST_ROWS = 24
 

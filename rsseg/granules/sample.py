@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.grid import Box
+from rsseg.core.workers import Workers
 from rsseg.granules.store import Occupancy, Store, occupied_patches
 from rsseg.granules.table import Granules
 from rsseg.granules.tiles import PATCH
-from rsseg.grid import Box
-from rsseg.workers import Workers
 
 CONTEXT = 2
 """The cells kept around each patch, for features that look at neighbours."""

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.jit import inlined
-from rsseg.simd import load, where
+from rsseg.core.jit import inlined
+from rsseg.core.simd import load, where
 
 TAIL = 0.001
 """The share of values at each end that has no say in a band's spread."""

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.jit import inlined, kernel
+from rsseg.core.simd import LANES, aligned_empty, aligned_zeros, full, load, rounded, store, transpose, where
 from rsseg.granules.scaling import Scaling, centred
-from rsseg.jit import inlined, kernel
 from rsseg.scenes.scene import Pixels
-from rsseg.simd import LANES, aligned_empty, aligned_zeros, full, load, rounded, store, transpose, where
 
 SWEEPS = 3
 REACH = 2 * SWEEPS - 1

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.files import replacing
+from rsseg.core.grid import Box
+from rsseg.core.keys import key_of
 from rsseg.errors import OutputError
-from rsseg.files import replacing
 from rsseg.granules.table import NEIGHBOURS, Granules, Strays, Tile
 from rsseg.granules.tiles import PATCH, Tiling
-from rsseg.grid import Box
-from rsseg.keys import key_of
 
 FOLDER_PREFIX = "granules-"
 _STRAY_SHARE = 0.03

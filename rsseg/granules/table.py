@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.grid import Box
 from rsseg.granules.connect import SPAN
-from rsseg.grid import Box
 
 NEIGHBOURS = ((0, 1), (1, 0), (1, -1), (1, 1))
 """The (down, across) steps to the cells that a granule is linked to; each link is kept at one end. Granules of cells

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.grid import Box
+from rsseg.core.simd import padded
 from rsseg.granules import connect, slic
 from rsseg.granules.measure import measure, owners_of
 from rsseg.granules.scaling import Scaling
-from rsseg.granules.strays import find_strays, thresholds
 from rsseg.granules.table import NO_GRANULE, Granules, Strays, Tile
-from rsseg.grid import Box
+from rsseg.granules.thin_features import find_strays, thresholds
 from rsseg.scenes.scene import Pixels, Scene
-from rsseg.simd import padded
 
 PATCH = 12
 """The side, in cells, of the patches in which granules are sampled. Tiles hold whole patches."""

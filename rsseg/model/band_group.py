@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.jit import inlined, kernel
+from rsseg.core.simd import LANES, aligned_zeros, full, load, log, padded, sqrt, store, where
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
-from rsseg.jit import inlined, kernel
-from rsseg.simd import LANES, aligned_zeros, full, load, log, padded, sqrt, store, where
 
 COMPONENTS = 8
 _DARK_SPREADS = 1.5

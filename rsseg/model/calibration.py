@@ -13,13 +13,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.workers import Workers
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
 from rsseg.granules.table import Granules
 from rsseg.model.haze import Haze
 from rsseg.model.shared_ground import Link, Marks, fit_link, marks_of, pairs_with, solve_links
 from rsseg.scenes.scene import Scene
-from rsseg.workers import Workers
 
 _SPECTRA, _REFERENCE_SPECTRA = 400, 800
 _LINK_ALLOWANCE = 0.15

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
+from rsseg.io.crs import to_pixels
 from rsseg.model.calibration import Calibration
-from rsseg.scenes.placing import to_pixels
 
 _OTHER_DATES = 3
 _BRIGHTER_SPREADS = 2.0

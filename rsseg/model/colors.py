@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.legend import name_key
+from rsseg.core.legend import name_key
 from rsseg.scenes.bands import band_for_role
 
 

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.guided import MAX_EXAMPLES, Examples, in_turn
+from rsseg.core.grid import Box
+from rsseg.core.workers import Workers
 from rsseg.errors import InputError
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
-from rsseg.grid import Box
+from rsseg.labels.opening import Labels
 from rsseg.model.calibration import Calibration
 from rsseg.model.features import FeatureSpace
-from rsseg.scenes.labels import Labels
-from rsseg.workers import Workers
 
 
 @dataclass(frozen=True)

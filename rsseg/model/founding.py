@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points
 from rsseg.cluster.settings import Settings
 from rsseg.config.schema import Config
+from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError
 from rsseg.granules.sample import GranuleSample
+from rsseg.labels.regions import Regions
 from rsseg.model.band_group import COMPONENTS, BandGroup
 from rsseg.model.calibration import Calibration, Yardstick, calibrate_founders
 from rsseg.model.clouds import passing_clouds
@@ -22,8 +24,6 @@ from rsseg.model.sites import site_members, site_points
 from rsseg.model.surveyed import Granulated
 from rsseg.scenes.bands import band_index
 from rsseg.scenes.indices import bands_of_index
-from rsseg.scenes.regions import Regions
-from rsseg.workers import Workers
 
 _BUDGET = (20_000, 64_000)
 """The least and most granules sampled for all sites together."""

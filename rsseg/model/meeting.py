@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from rsseg.cluster.validity import validity_indices
+from rsseg.core.workers import Workers
+from rsseg.labels.regions import Regions
 from rsseg.model.calibration import Calibration
 from rsseg.model.familiarity import legend_fit
 from rsseg.model.model import Model, SceneFit
 from rsseg.model.sites import site_members, site_points
 from rsseg.model.surveyed import Granulated
-from rsseg.scenes.regions import Regions
-from rsseg.workers import Workers
 
 _SAMPLE = 4000
 

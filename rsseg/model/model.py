@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.guided import Surroundings
 from rsseg.cluster.rules import Rule
+from rsseg.core.legend import Legend
 from rsseg.granules.table import Granules
-from rsseg.legend import Legend
 from rsseg.model.calibration import Calibration, Yardstick
 from rsseg.model.features import FeatureSpace
 from rsseg.model.smoothing import Smoothing

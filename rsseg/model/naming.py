@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.config.schema import LegendEntry
+from rsseg.core.legend import LandClass, Legend, name_key
+from rsseg.core.limits import MAX_CLASSES
 from rsseg.errors import ConfigError, InputError
-from rsseg.legend import LandClass, Legend, name_key
-from rsseg.limits import MAX_CLASSES
+from rsseg.labels.opening import Labels
 from rsseg.model.colors import color_of_name, covers_of, natural_colors
 from rsseg.model.model import Model
-from rsseg.scenes.labels import Labels
 
 
 @dataclass(frozen=True)

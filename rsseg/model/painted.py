@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.grid import Box
+from rsseg.core.grid import Box
 
 
 class PaintedTile(NamedTuple):

@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import midpoint
+from rsseg.core.grid import Box
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
 from rsseg.granules.table import Strays
-from rsseg.grid import Box
+from rsseg.labels.regions import Regions
 from rsseg.model.features import FeatureSpace
 from rsseg.model.model import Model, SceneFit
 from rsseg.model.naming import Styling
 from rsseg.model.painted import PaintedTile
 from rsseg.model.smoothing import Smoothing
-from rsseg.scenes.regions import Regions
 
 _MEMBERSHIPS = 1_200_000
 """The most that one tile holds."""

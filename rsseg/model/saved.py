@@ -16,10 +16,10 @@ from rsseg.cluster.guided import KernelScores, Surroundings
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap
 from rsseg.cluster.mixture import Mixture
 from rsseg.cluster.rules import Blend, Merged
+from rsseg.core.files import replacing
+from rsseg.core.legend import LandClass
+from rsseg.core.limits import MAX_MODEL_BYTES
 from rsseg.errors import InputError
-from rsseg.files import replacing
-from rsseg.legend import LandClass
-from rsseg.limits import MAX_MODEL_BYTES
 from rsseg.model.band_group import BandGroup
 from rsseg.model.calibration import Calibration, Yardstick
 from rsseg.model.features import FeatureSpace

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rsseg.config.schema import LegendEntry
+from rsseg.core.files import read_json, write_json
 from rsseg.errors import InputError
-from rsseg.files import read_json, write_json
 from rsseg.model.model import Model
 
 _FILE = "legend.json"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from rsseg.granules.store import Store
-from rsseg.scenes.placing import to_pixels
+from rsseg.io.crs import to_pixels
 
 _LATTICE, _RIM = 36, 200
 _LEAST_PAIRS = 16

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points
+from rsseg.core.grid import Box
 from rsseg.granules.sample import CONTEXT, GranuleSample
 from rsseg.granules.tiles import PATCH, Tiling
-from rsseg.grid import Box
+from rsseg.labels.regions import Regions
 from rsseg.model.features import Features
-from rsseg.scenes.regions import Regions
 
 LEAST_GRANULES_A_CLASS = 10
 

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.keys import key_of
+from rsseg.core.limits import MAX_CLASSES
+from rsseg.core.workers import Workers
 from rsseg.granules.sample import GranuleSample, draw_sample
 from rsseg.granules.scaling import Scaling, without_tails
 from rsseg.granules.store import Occupancy, Store
-from rsseg.keys import key_of
-from rsseg.limits import MAX_CLASSES
 from rsseg.scenes.scene import Scene
 from rsseg.scenes.survey import survey
-from rsseg.workers import Workers
 
 
 @dataclass(frozen=True)

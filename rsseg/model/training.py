@@ -17,6 +17,9 @@ from rsseg.cluster.semi_supervised import fit_to_examples
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.validity import validity_indices
 from rsseg.config.schema import Config
+from rsseg.core.workers import Workers
+from rsseg.labels.opening import Labels
+from rsseg.labels.regions import Regions
 from rsseg.model.calibration import Calibration, Yardstick
 from rsseg.model.examples import LabelledScene, gather_examples
 from rsseg.model.familiarity import usual_spectra
@@ -25,9 +28,6 @@ from rsseg.model.model import FIT_SECTIONS, Model, SceneFit
 from rsseg.model.naming import own_legend
 from rsseg.model.smoothing import DIFFUSION, PRODUCT, Smoothing
 from rsseg.model.surveyed import Granulated
-from rsseg.scenes.labels import Labels
-from rsseg.scenes.regions import Regions
-from rsseg.workers import Workers
 
 _CLASSES_IF_UNKNOWN = 6
 _LEAST_ANCHOR = 0.2

@@ -10,24 +10,24 @@ from pathlib import Path
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
-from rsseg import limits
 from rsseg.assess.class_map import ClassMap
 from rsseg.assess.reference import OpenReference, open_reference
 from rsseg.assess.scene import assess_map
 from rsseg.config.schema import Reference
+from rsseg.core import limits
+from rsseg.core.files import Json, write_json
+from rsseg.core.legend import LandClass, Legend
+from rsseg.core.workers import start_workers
 from rsseg.errors import ConfigError, InputError, OutputError
-from rsseg.files import Json, write_json
-from rsseg.legend import LandClass, Legend
+from rsseg.io.crs import crs_name
+from rsseg.io.vectors import Source
+from rsseg.labels.raster import RasterLabels, open_raster_labels, use_raster
 from rsseg.model.colors import distinct_color
 from rsseg.pipeline.folder import ASSESSMENT, Record, claim
 from rsseg.products.report.page import SceneEntry, write_report
 from rsseg.products.report.pictures import draw_scene
 from rsseg.products.tables import write_tables
-from rsseg.scenes.labels_raster import RasterLabels, open_raster_labels, use_raster
-from rsseg.scenes.placing import crs_name
-from rsseg.scenes.vectors import Source
 from rsseg.version import __version__
-from rsseg.workers import start_workers
 
 _BARE_CLUSTER = re.compile(r"Cluster \d+")
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from rsseg.config.credentials import redact
 from rsseg.config.schema import Config
+from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.granules.store import Store
 from rsseg.granules.tiles import Tiling, step_for
@@ -20,9 +21,8 @@ from rsseg.model.sites import LEAST_GRANULES_A_CLASS
 from rsseg.model.surveyed import Granulated, Surveyed
 from rsseg.pipeline.progress import Progress
 from rsseg.scenes.bands import match_bands, shared_band_names
-from rsseg.scenes.discover import Source, open_scene
 from rsseg.scenes.scene import Scene
-from rsseg.workers import Workers
+from rsseg.sources.discover import Source, open_scene
 
 Result = TypeVar("Result")
 

@@ -13,7 +13,7 @@ from rsseg.pipeline.folder import Record, claim
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.run import run
 from rsseg.products.comparison import write_comparison
-from rsseg.scenes.discover import find_sources, open_scene
+from rsseg.sources.discover import find_sources, open_scene
 
 Row = dict[str, Any]
 

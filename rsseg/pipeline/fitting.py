@@ -6,8 +6,10 @@ from pathlib import Path
 
 from rsseg.cluster.settings import Settings
 from rsseg.config.schema import Config
+from rsseg.core.keys import key_of
 from rsseg.errors import ConfigError, InputError
-from rsseg.keys import key_of
+from rsseg.labels.opening import Labels, open_labels
+from rsseg.labels.regions import Regions, open_regions
 from rsseg.model.founders import MAX_FOUNDERS, choose_founders
 from rsseg.model.model import FIT_SECTIONS, Model
 from rsseg.model.naming import sample_values
@@ -16,8 +18,6 @@ from rsseg.model.saved_legend import load_legend
 from rsseg.model.surveyed import Granulated
 from rsseg.model.training import expected_classes, train
 from rsseg.pipeline.batch import Batch
-from rsseg.scenes.labels import Labels, open_labels
-from rsseg.scenes.regions import Regions, open_regions
 from rsseg.version import __version__
 
 

@@ -18,9 +18,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from rsseg.core.files import PARTIAL_SUFFIX, read_json, write_json
+from rsseg.core.keys import key_of
 from rsseg.errors import OutputError
-from rsseg.files import PARTIAL_SUFFIX, read_json, write_json
-from rsseg.keys import key_of
 
 STATE = ".rsseg"
 ASSESSMENT = "assessment"

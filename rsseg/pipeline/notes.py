@@ -1,6 +1,6 @@
 """What a user should know of a run's scenes and classes before trusting its maps."""
 
-from rsseg.files import Json
+from rsseg.core.files import Json
 
 _MUCH_CLOUD_PCT, _MUCH_UNFAMILIAR_PCT = 5, 20
 

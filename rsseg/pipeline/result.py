@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rsseg.legend import Legend
+from rsseg.core.legend import Legend
 
 if TYPE_CHECKING:
     from pandas import DataFrame

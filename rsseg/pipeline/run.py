@@ -5,19 +5,19 @@ from pathlib import Path
 
 from rsseg.assess.reference import open_reference
 from rsseg.config.schema import Config
+from rsseg.core.workers import start_workers
 from rsseg.granules.store import FOLDER_PREFIX
 from rsseg.model.model import Model
 from rsseg.model.naming import style
 from rsseg.model.saved import load_model
-from rsseg.pipeline import guards
+from rsseg.pipeline import overwrite as overwriting
 from rsseg.pipeline.batch import Batch
-from rsseg.pipeline.deliver import CONFIG_FILE, MAP_FILE, MODEL, MODEL_FILE, Delivery, maps_of
 from rsseg.pipeline.fitting import Plan
 from rsseg.pipeline.folder import OutputFolder, claim
+from rsseg.pipeline.outputs import CONFIG_FILE, MAP_FILE, MODEL, MODEL_FILE, Delivery, maps_of
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult
-from rsseg.scenes.discover import find_sources
-from rsseg.workers import start_workers
+from rsseg.sources.discover import find_sources
 
 
 def run(config: Config, progress: Progress, overwrite: bool = False, config_file: Path | None = None) -> RunResult:
@@ -36,8 +36,8 @@ def run(config: Config, progress: Progress, overwrite: bool = False, config_file
         plan.prepare(batch, cache)
         key = plan.model_key(batch)
         if not overwrite:
-            guards.refuse_other_results(folder, batch, key)
-        guards.require_room(folder, batch)
+            overwriting.refuse_other_results(folder, batch, key)
+        overwriting.require_room(folder, batch)
 
         model, seconds = (plan.model, 0.0) if plan.model else _fitted_before(folder, key) or plan.fit(batch, key)
         styling = style(model, config.legend)
@@ -45,7 +45,7 @@ def run(config: Config, progress: Progress, overwrite: bool = False, config_file
 
         delivery = Delivery(batch, folder, model, styling, reference, plan.regions, plan.samples, seconds)
         if not overwrite:
-            guards.refuse_to_strand(delivery)
+            overwriting.refuse_to_strand(delivery)
         batch.each("Mapping", list(batch.scenes), delivery.scene)
         with progress.stage("Reporting"):
             whole = delivery.finish()

@@ -8,8 +8,8 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
+from rsseg.core.grid import Grid
 from rsseg.errors import OutputError
-from rsseg.grid import Grid
 
 UNCACHED = {"GDAL_ONE_BIG_READ": "YES", "VRT_NUM_THREADS": "1"}
 """Reads raw tiles past GDAL's cache, which would fill with them. Options hold for this thread, so no other may read."""

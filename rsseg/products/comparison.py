@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import rasterio
 
-from rsseg.legend import LandClass, Legend
+from rsseg.core.legend import LandClass, Legend
 from rsseg.products.report.indices import describe_index
 from rsseg.products.report.pictures import image_jpegs, paletted_png, read_classes
 from rsseg.products.report.rendering import data_url, render

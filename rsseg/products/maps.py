@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.assess.ground import pixel_areas
+from rsseg.assess.pixel_area import pixel_areas
+from rsseg.core.grid import Box, Grid
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
 from rsseg.errors import InputError
-from rsseg.grid import Box, Grid
-from rsseg.legend import Legend
 from rsseg.model.painted import PaintedTile, Painter
-from rsseg.products import fuzzy, styles
+from rsseg.products import quantise, styles
 from rsseg.products.cog import block_size, overview_steps, unwritable, write_cog
 from rsseg.products.preview import preview_of, uncertainty_preview
 from rsseg.products.tiled import TiledRaster, TileNotes, for_each
-from rsseg.workers import Workers
 
 
 def write_maps(
@@ -87,8 +87,8 @@ class _Job:
     def extras(self) -> list[TiledRaster]:
         names = tuple(entry.name for entry in self.legend)
         rasters = [
-            self._raster("memberships", names, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
-            self._raster("uncertainty", fuzzy.UNCERTAINTY_BANDS, nodata=fuzzy.NODATA, scale=1 / fuzzy.ONE),
+            self._raster("memberships", names, nodata=quantise.NODATA, scale=1 / quantise.ONE),
+            self._raster("uncertainty", quantise.UNCERTAINTY_BANDS, nodata=quantise.NODATA, scale=1 / quantise.ONE),
             self._raster("granules", ("granule",), dtype="uint32"),
         ]
         return [raster for raster in rasters if raster.name in self.products]
@@ -97,8 +97,8 @@ class _Job:
         tile = self.painter(box)
         self.painted_classes.paint(box, tile.values, tile.unit_of_pixel)
         tables: dict[str, Callable[[], NDArray[Any]]] = {
-            "memberships": lambda: fuzzy.membership_bytes(tile, self.legend),
-            "uncertainty": lambda: fuzzy.uncertainty_bytes(tile),
+            "memberships": lambda: quantise.membership_bytes(tile, self.legend),
+            "uncertainty": lambda: quantise.uncertainty_bytes(tile),
             "granules": lambda: tile.granule_ids,
         }
         for raster in self.extras:
@@ -127,7 +127,7 @@ class _Job:
         preview = preview_of(self.grid)
         units = tile.unit_of_pixel[preview.picks(box)]
         if units.size:
-            table = np.column_stack([fuzzy.uncertainty_bytes(tile, units.ravel()), tile.values[units.ravel()]])
+            table = np.column_stack([quantise.uncertainty_bytes(tile, units.ravel()), tile.values[units.ravel()]])
             row_of_pixel = np.arange(units.size, dtype=np.int32).reshape(units.shape)
             uncertainty_preview(self.scratch).paint(preview.box(box), table, row_of_pixel)
 

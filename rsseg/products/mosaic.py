@@ -15,10 +15,10 @@ from rasterio.transform import array_bounds
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform as transform_points
 
+from rsseg.core.files import replacing
+from rsseg.core.grid import Grid
+from rsseg.core.legend import Legend
 from rsseg.errors import InputError
-from rsseg.files import replacing
-from rsseg.grid import Grid
-from rsseg.legend import Legend
 from rsseg.products import styles
 from rsseg.products.markup import element, write_xml
 from rsseg.products.vrt import vrt_dataset, vrt_source

@@ -4,8 +4,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from rsseg.grid import Box
-from rsseg.jit import kernel
+from rsseg.core.grid import Box
+from rsseg.core.jit import kernel
 from rsseg.products.patches import Patches
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.grid import Box, Grid
-from rsseg.jit import kernel
+from rsseg.core.grid import Box, Grid
+from rsseg.core.jit import kernel
 
 
 class Patches(NamedTuple):

@@ -13,16 +13,16 @@ from rasterio.transform import from_gcps
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from rsseg.assess.ground import M2_PER_HA, PixelAreas
-from rsseg.grid import Box, Grid
-from rsseg.jit import kernel
-from rsseg.legend import Legend
+from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
+from rsseg.core.grid import Box, Grid
+from rsseg.core.jit import kernel
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
 from rsseg.products.cog import unwritable
-from rsseg.products.fuzzy import class_rows
 from rsseg.products.outlines import join_outlines, outline
 from rsseg.products.patches import Rim, Seams, distinct_pairs, find_patches
+from rsseg.products.quantise import class_rows
 from rsseg.products.tiled import TiledRaster, TileNotes, for_each
-from rsseg.workers import Workers
 
 LAYER = "landcover"
 FIELDS = ("value", "name", "area_ha", "membership")

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from rsseg.grid import Grid
-from rsseg.products import fuzzy
+from rsseg.core.grid import Grid
+from rsseg.products import quantise
 from rsseg.products.thinning import Thinning
 from rsseg.products.tiled import TiledRaster
 
@@ -15,4 +15,4 @@ def preview_of(grid: Grid) -> Thinning:
 
 
 def uncertainty_preview(scratch: Path) -> TiledRaster:
-    return TiledRaster(scratch, "uncertainty-preview", (*fuzzy.UNCERTAINTY_BANDS, "class"), nodata=fuzzy.NODATA)
+    return TiledRaster(scratch, "uncertainty-preview", (*quantise.UNCERTAINTY_BANDS, "class"), nodata=quantise.NODATA)

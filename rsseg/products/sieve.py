@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.assess.ground import M2_PER_HA, PixelAreas
-from rsseg.grid import Box, Grid
-from rsseg.jit import kernel
+from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
+from rsseg.core.grid import Box, Grid
+from rsseg.core.jit import kernel
+from rsseg.core.workers import Workers
 from rsseg.products.patches import Rim, Seams, distinct_pairs, find_patches, root_of
 from rsseg.products.tiled import TiledRaster, TileNotes, for_each
-from rsseg.workers import Workers
 
 ENOUGH = 2.0**40
 """The minimum area. Sizes are whole numbers, so that their sums do not depend on the order of adding."""

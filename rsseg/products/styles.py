@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from rsseg.legend import Legend
+from rsseg.core.legend import Legend
 from rsseg.products.markup import element, write_xml
 
 # Name, type and usage, as gdal.h numbers them.

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rsseg.files import Json, replacing
-from rsseg.tables import FORMULA_STARTS, whole_number
+from rsseg.core.files import Json, replacing
+from rsseg.io.tables import FORMULA_STARTS, whole_number
 
 AREA_COLUMNS = ("value", "name", "pixels", "area_ha", "share_pct")
 DIFFERENCE_COLUMNS = ("name", "mapped_pct", "reference_pct", "difference_pp", "relative_pct")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from affine import Affine
 
-from rsseg.grid import Box, Grid
+from rsseg.core.grid import Box, Grid
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.grid import Box, Grid
-from rsseg.jit import kernel
+from rsseg.core.grid import Box, Grid
+from rsseg.core.jit import kernel
+from rsseg.core.workers import Item, Workers
 from rsseg.products.markup import element, write_xml
 from rsseg.products.thinning import Thinning
 from rsseg.products.vrt import vrt_dataset, vrt_source
-from rsseg.workers import Item, Workers
 
 _GDAL_TYPES = {"uint8": "Byte", "uint32": "UInt32"}
 _ENVI_TYPES = {"uint8": 1, "uint32": 13}

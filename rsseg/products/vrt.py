@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from rsseg.grid import Grid
+from rsseg.core.grid import Grid
 from rsseg.products.markup import element
 
 

@@ -16,10 +16,10 @@ from rasterio.features import rasterize
 from shapely.affinity import affine_transform, translate
 
 from rsseg.config.schema import Aoi
+from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.grid import Box, Grid
-from rsseg.scenes.datasets import shown
-from rsseg.scenes.placing import bounds_of, crs_name, extent
+from rsseg.io.crs import bounds_of, crs_name, extent
+from rsseg.io.datasets import shown
 
 _EDGE_POINTS = 200
 """Straight edges bend in another CRS, so they get this many points across the scene."""
@@ -65,7 +65,7 @@ def locate(aoi: Aoi, grid: Grid, source: str) -> tuple[Box, Outline | None]:
 
 
 def _polygons(path: str) -> list[tuple[Any, CRS | None]]:
-    from rsseg.scenes.vectors import read_vector
+    from rsseg.io.vectors import read_vector
 
     table = read_vector(path)
     area = _polygonal(shapely.force_2d(table.geometry.to_numpy()))

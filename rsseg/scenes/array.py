@@ -10,13 +10,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg import limits
+from rsseg.core import limits
+from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.grid import Box, Grid
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import choose, distinct, named_band
+from rsseg.scenes.masks import Fill, detect_fill, strike_fill
 from rsseg.scenes.scene import Pixels, Scene
-from rsseg.scenes.validity import Fill, detect_fill, strike_fill
 
 
 @dataclass(frozen=True, kw_only=True)

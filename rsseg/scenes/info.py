@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from rsseg.grid import Grid
+from rsseg.core.grid import Grid
+from rsseg.io.crs import bounds_of, crs_name
 from rsseg.scenes.bands import listing
-from rsseg.scenes.placing import bounds_of, crs_name
 from rsseg.scenes.scene import Scene
 from rsseg.scenes.survey import Survey
 

@@ -10,11 +10,11 @@ import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 
+from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.grid import Box, Grid
-from rsseg.scenes.datasets import shown
+from rsseg.io.datasets import shown
+from rsseg.io.raster import Channel, Raster
 from rsseg.scenes.product import BandFile
-from rsseg.scenes.raster import Channel, Raster
 from rsseg.scenes.scene import Band
 
 _TOLERANCE_PX = 1e-3

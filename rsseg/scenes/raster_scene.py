@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.grid import Box
-from rsseg.keys import key_of
+from rsseg.core.grid import Box
+from rsseg.core.keys import key_of
+from rsseg.io.raster import Raster
 from rsseg.scenes import sensors
 from rsseg.scenes.layers import Layer, Placement
+from rsseg.scenes.masks import Fill, strike_fill
 from rsseg.scenes.product import BandFile
-from rsseg.scenes.raster import Raster
 from rsseg.scenes.scene import Band, Pixels, Scene
-from rsseg.scenes.validity import Fill, strike_fill
 
 if TYPE_CHECKING:
     from rsseg.scenes.aoi import Outline

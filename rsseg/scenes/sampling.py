@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from rsseg.grid import Box
+from rsseg.core.grid import Box
 
 CELL = (128, 512)
 """Flat, so that it costs few strips, and aligned, so that it costs few tiles."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.grid import Box, Grid
+from rsseg.core.grid import Box, Grid
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.grid import Box
+from rsseg.core.workers import Workers
 from rsseg.errors import InputError
-from rsseg.grid import Box
 from rsseg.scenes import sampling
 from rsseg.scenes.scene import Scene
-from rsseg.workers import Workers
 
 MAX_SAMPLE = 50_000
 MAX_VALUES = 2_000_000

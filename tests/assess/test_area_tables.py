@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 from assess_files import write_text
 
-from rsseg.assess.official import read_official_areas
+from rsseg.assess.area_table import read_official_areas
 from rsseg.errors import InputError
 from rsseg.products.tables import write_csv, write_summary
 

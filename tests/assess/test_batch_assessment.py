@@ -9,7 +9,7 @@ from synthetic import UTM, write_raster
 
 from rsseg.assess.batch import MappedScene, assess_batch
 from rsseg.assess.scene import assess_map
-from rsseg.scenes.labels_raster import ClassRaster
+from rsseg.labels.raster import ClassRaster
 
 LEGEND = legend_of("Water", "Forest")
 PIXEL_HA = 0.09 / 0.9996**2

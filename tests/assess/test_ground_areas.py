@@ -6,8 +6,8 @@ import pytest
 from affine import Affine
 from rasterio.crs import CRS
 
-from rsseg.assess.ground import pixel_areas
-from rsseg.grid import Box, Grid
+from rsseg.assess.pixel_area import pixel_areas
+from rsseg.core.grid import Box, Grid
 
 
 def grid_of(crs, transform, shape=(300, 400)):

@@ -19,11 +19,11 @@ from rasterio.crs import CRS
 from synthetic import UTM, patches, write_raster
 
 from rsseg.config.schema import Sites
+from rsseg.core.grid import Box, Grid
 from rsseg.errors import ConfigError, InputError
-from rsseg.grid import Box, Grid
-from rsseg.scenes.labels import open_labels
-from rsseg.scenes.regions import open_regions
-from rsseg.scenes.vectors import read_vector
+from rsseg.io.vectors import read_vector
+from rsseg.labels.opening import open_labels
+from rsseg.labels.regions import open_regions
 
 GRID = utm_grid(40, 50)
 TRUTH = patches((40, 50), 3, smoothness=3)
@@ -128,7 +128,7 @@ def test_missing_and_damaged_files_are_named(tmp_path, name):
 
 def test_a_label_raster_imports_no_table_library(tmp_path):
     script = (
-        "import sys; from rsseg.scenes.labels import open_labels; open_labels(sys.argv[1]);"
+        "import sys; from rsseg.labels.opening import open_labels; open_labels(sys.argv[1]);"
         "assert not {'pandas', 'geopandas', 'scipy', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, write_raster(tmp_path / "l.tif", TRUTH)], check=True)

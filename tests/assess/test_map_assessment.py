@@ -21,16 +21,16 @@ from synthetic import patches, write_raster
 
 from rsseg.assess import tally
 from rsseg.assess.accuracy import adjusted_rand
-from rsseg.assess.ground import pixel_areas
+from rsseg.assess.pixel_area import pixel_areas
 from rsseg.assess.scene import assess_map
 from rsseg.assess.stratified import stratified_estimates
 from rsseg.config.schema import Sites
+from rsseg.core.grid import Grid
+from rsseg.core.workers import Workers, start_workers
 from rsseg.errors import ConfigError, InputError
-from rsseg.grid import Grid
+from rsseg.labels.opening import open_labels
+from rsseg.labels.regions import open_regions
 from rsseg.products.tables import write_tables
-from rsseg.scenes.labels import open_labels
-from rsseg.scenes.regions import open_regions
-from rsseg.workers import Workers, start_workers
 
 NAMED = legend_of("Water", "Forest", "Town")
 CLUSTERS = legend_of("Cluster 1", "Cluster 2", "Cluster 3")

@@ -10,7 +10,7 @@ from rsseg.cluster.engine import KERNEL_FLOOR, Options, Prototypes, State, kerne
 from rsseg.cluster.kernels import FeatureMap
 from rsseg.cluster.points import Points
 from rsseg.cluster.starts import settle_whole
-from rsseg.workers import start_workers
+from rsseg.core.workers import start_workers
 
 EXACT = Options(tolerance=1e-11, max_steps=900)
 CENTRES = np.array([[0, 0, 0, 0], [4, 0, 1, 2], [0, 4, 3, -1.0]])

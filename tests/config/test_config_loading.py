@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from rsseg import limits
 from rsseg.config.credentials import redact
 from rsseg.config.load import dump_config, load_config, load_section
 from rsseg.config.schema import Granules
 from rsseg.config.template import starter_config
+from rsseg.core import limits
 from rsseg.errors import ConfigError
 
 BASE = "inputs: a.tif\noutput: out\nclustering:\n  classes: 4\n"

@@ -3,6 +3,7 @@ import pytest
 from skimage.feature import graycomatrix, graycoprops
 from synthetic import image_of, patches
 
+from rsseg.core.workers import Workers
 from rsseg.granules import tiles
 from rsseg.granules.graph import Graph
 from rsseg.granules.measure import cells_of
@@ -11,7 +12,6 @@ from rsseg.granules.scaling import Scaling
 from rsseg.granules.store import Store
 from rsseg.granules.tiles import Tiling
 from rsseg.scenes.array import ArrayScene
-from rsseg.workers import Workers
 
 IMAGE = image_of(patches((131, 153), 4))
 VALID = patches((131, 153), 6, seed=1, smoothness=3) > 1

@@ -7,8 +7,8 @@ from scipy import ndimage
 from skimage.measure import label
 from synthetic import patches, read_band
 
+from rsseg.core.grid import Grid
 from rsseg.errors import InputError
-from rsseg.grid import Grid
 
 
 def sieved(folder, classes, pixels, tile):

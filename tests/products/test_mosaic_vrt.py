@@ -9,8 +9,8 @@ from array_painter import LEGEND, ArrayPainter, mapped
 from rasterio.crs import CRS
 from rasterio.warp import transform
 
+from rsseg.core.grid import Grid
 from rsseg.errors import InputError
-from rsseg.grid import Grid
 from rsseg.products.mosaic import write_mosaic
 
 

@@ -11,8 +11,8 @@ from scipy import ndimage
 from skimage.measure import label
 from synthetic import patches, read_band
 
+from rsseg.core.grid import Grid
 from rsseg.errors import OutputError
-from rsseg.grid import Grid
 from rsseg.products import polygons
 
 

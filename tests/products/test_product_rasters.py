@@ -18,11 +18,11 @@ from rasterio.enums import ColorInterp
 from rio_cogeo import cog_validate
 from synthetic import patches, read_band
 
+from rsseg.core.grid import Grid
+from rsseg.core.legend import LandClass
+from rsseg.core.workers import Workers
 from rsseg.errors import OutputError
-from rsseg.grid import Grid
-from rsseg.legend import LandClass
 from rsseg.products.maps import write_maps
-from rsseg.workers import Workers
 
 RASTERS = ("memberships", "uncertainty", "granules")
 

@@ -17,8 +17,8 @@ from synthetic import BANDS, image_of, patches, write_raster
 from rsseg.assess.reference import open_reference
 from rsseg.assess.scene import assess_map
 from rsseg.config.schema import Reference
-from rsseg.files import read_json
-from rsseg.legend import LandClass
+from rsseg.core.files import read_json
+from rsseg.core.legend import LandClass
 from rsseg.products.comparison import write_comparison
 from rsseg.products.report.charts import Series, line_chart
 from rsseg.products.report.page import SceneEntry, write_report

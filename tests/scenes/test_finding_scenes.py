@@ -4,7 +4,7 @@ import pytest
 from scene_inputs import config_for
 
 from rsseg.errors import InputError
-from rsseg.scenes.discover import find_sources
+from rsseg.sources.discover import find_sources
 
 
 @pytest.fixture(autouse=True)

@@ -18,9 +18,9 @@ from rasterio.control import GroundControlPoint
 from scene_inputs import noise, scene_of, whole
 from synthetic import write_raster
 
+from rsseg.core.grid import Box
 from rsseg.errors import InputError
-from rsseg.grid import Box
-from rsseg.scenes import chunks, raster
+from rsseg.io import cache, raster
 from rsseg.scenes.array import ArrayScene
 
 LAYOUTS = {
@@ -40,7 +40,7 @@ def decoded(monkeypatch):
         sizes.append(values.size)
         return values
 
-    chunks.CACHE.clear()
+    cache.CACHE.clear()
     monkeypatch.setattr(raster, "_decode", counting)
     return sizes
 
@@ -83,13 +83,13 @@ def test_overlapping_tiles_decode_each_pixel_once(tmp_path, decoded, layout):
 
 @pytest.mark.parametrize(("layout", "most_decodes"), [("tiles", 1), ("strips", 1.5)])
 def test_a_cache_smaller_than_a_row_of_tiles_stays_bounded(tmp_path, decoded, monkeypatch, layout, most_decodes):
-    monkeypatch.setattr(chunks, "MAX_BYTES", 6_000_000)
-    monkeypatch.setattr(chunks, "MAX_SPENT_BYTES", 0)
+    monkeypatch.setattr(cache, "MAX_BYTES", 6_000_000)
+    monkeypatch.setattr(cache, "MAX_SPENT_BYTES", 0)
     image = np.ones((1, 3000, 5000), "uint8")
     scene = scene_of(write_raster(tmp_path / "a.tif", image, nodata=0, **LAYOUTS[layout]))
     for box in scene.grid.box.tiles(1280, 1280):
         scene.read(box.grown(70))
-        assert chunks.CACHE.size <= chunks.MAX_BYTES
+        assert cache.CACHE.size <= cache.MAX_BYTES
     assert sum(decoded) <= most_decodes * image.size
 
 
@@ -124,7 +124,7 @@ def test_every_setting_that_changes_the_pixels_changes_the_fingerprint(tmp_path)
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_forked_child_reads_while_the_parent_holds_the_cache(tmp_path):
     scene = scene_of(write_raster(tmp_path / "a.tif", noise(2, 20, 20)))
-    with chunks.CACHE._lock, multiprocessing.get_context("fork").Pool(1) as pool:
+    with cache.CACHE._lock, multiprocessing.get_context("fork").Pool(1) as pool:
         pixels = pool.apply_async(scene.read, [scene.grid.box]).get(20)
     assert np.array_equal(pixels.values, noise(2, 20, 20))
 
@@ -134,7 +134,8 @@ def test_a_geotiff_needs_no_heavy_import(tmp_path):
     script = """
 import sys
 from rsseg.config.load import load_config
-from rsseg.scenes import discover, survey
+from rsseg.sources import discover
+from rsseg.scenes import survey
 config = load_config({"inputs": "a.tif", "output": "out", "clustering": {"classes": 2}})
 survey.survey(discover.open_scene(discover.find_sources(config)[0], config))
 sys.exit(" ".join({"pandas", "geopandas", "pyproj", "pystac", "scipy", "shapely"} & set(sys.modules)) or 0)

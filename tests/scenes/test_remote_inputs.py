@@ -14,10 +14,10 @@ from synthetic import write_raster
 
 from rsseg.config.load import dump_config
 from rsseg.errors import InputError
-from rsseg.scenes import remote
-from rsseg.scenes.discover import find_sources
+from rsseg.io import remote
 from rsseg.scenes.info import describe
 from rsseg.scenes.survey import survey
+from rsseg.sources.discover import find_sources
 
 IMAGE = noise(3, 300, 600)
 

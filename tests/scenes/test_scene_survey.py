@@ -5,8 +5,8 @@ import xarray
 from scene_inputs import noise, scene_of, whole
 from synthetic import write_raster
 
+from rsseg.core.grid import Box
 from rsseg.errors import InputError
-from rsseg.grid import Box
 from rsseg.scenes import sampling
 from rsseg.scenes.array import ArrayScene
 from rsseg.scenes.survey import MAX_SAMPLE, survey

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsseg.files import Json, read_json
+from rsseg.core.files import Json, read_json
 from rsseg.products.report import pictures
 from rsseg.products.report.charts import Chart, Series, line_chart, round_step
 from rsseg.products.report.rendering import data_url, render

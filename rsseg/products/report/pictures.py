@@ -12,18 +12,18 @@ import rasterio
 from numpy.typing import NDArray
 from PIL import Image
 
-from rsseg.assess.ground import pixel_areas
-from rsseg.files import write_json
-from rsseg.grid import Box, Grid
-from rsseg.legend import Legend
-from rsseg.products import fuzzy
+from rsseg.assess.pixel_area import pixel_areas
+from rsseg.core.files import write_json
+from rsseg.core.grid import Box, Grid
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
+from rsseg.products import quantise
 from rsseg.products.cog import UNCACHED
 from rsseg.products.preview import PREVIEW_SIDE, preview_of, uncertainty_preview
 from rsseg.products.styles import rgb
 from rsseg.products.thinning import Thinning
 from rsseg.scenes.bands import band_for_role
 from rsseg.scenes.scene import Scene
-from rsseg.workers import Workers
 
 Color = tuple[int, int, int]
 
@@ -69,7 +69,7 @@ def draw_scene(
         with rasterio.open(uncertainty_preview(scratch).vrt) as raster:
             ambiguity, widths, values = raster.read()
         index["uncertainty"] = _summary(ambiguity, widths, values, legend)
-        shades = np.where(values > 0, 1 + ambiguity.astype(np.uint16) * _RAMP_STEPS // (fuzzy.ONE + 1), 0)
+        shades = np.where(values > 0, 1 + ambiguity.astype(np.uint16) * _RAMP_STEPS // (quantise.ONE + 1), 0)
         for side in SIDES:
             picture = paletted_png(_upright(shades.astype(np.uint8), grid), _ramp(), side)
             (folder / f"uncertainty-{side}.png").write_bytes(picture)
@@ -191,18 +191,18 @@ def _summary(
         return None
     ambiguity, widths, values = ambiguity[valid], widths[valid], values[valid]
     counts, sums = np.bincount(values, minlength=256), np.bincount(values, ambiguity, 256)
-    steps = np.bincount(ambiguity, minlength=fuzzy.ONE + 1) * 100 / len(values)
+    steps = np.bincount(ambiguity, minlength=quantise.ONE + 1) * 100 / len(values)
     # Bins of equally many steps, or the histogram would show a comb.
     shares = np.diff(
         np.interp(np.linspace(0, len(steps), HISTOGRAM_BINS + 1), range(len(steps) + 1), [0, *steps.cumsum()])
     )
     return {
-        "mean_ambiguity": float(ambiguity.mean() / fuzzy.ONE),
-        "mean_interval_width": float(widths.mean() / fuzzy.ONE),
-        "ambiguous_pct": float(steps[round(AMBIGUOUS * fuzzy.ONE) :].sum()),
+        "mean_ambiguity": float(ambiguity.mean() / quantise.ONE),
+        "mean_interval_width": float(widths.mean() / quantise.ONE),
+        "ambiguous_pct": float(steps[round(AMBIGUOUS * quantise.ONE) :].sum()),
         "histogram_pct": shares.round(3).tolist(),
         "ambiguity_by_value": {
-            str(entry.value): float(sums[entry.value] / counts[entry.value] / fuzzy.ONE)
+            str(entry.value): float(sums[entry.value] / counts[entry.value] / quantise.ONE)
             for entry in legend
             if counts[entry.value]
         },

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from rsseg.files import replacing
+from rsseg.core.files import replacing
 from rsseg.products.report.indices import describe_index
 from rsseg.version import __version__
 

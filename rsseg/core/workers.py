@@ -1,0 +1,134 @@
+"""Runs picklable tasks on threads or a Dask cluster, and hands the results back in order."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from threading import Event, Lock
+from typing import Any, TypeVar
+
+from rsseg.errors import ConfigError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SCHEDULER_TIMEOUT_S = 15
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The default instance runs every task in the calling thread."""
+
+    executor: Executor | None = None
+    count: int = 1
+    on_progress: Callable[[float], None] = lambda share: None
+    stopping: Event = field(default_factory=Event)
+
+    def reporting(self, on_progress: Callable[[float], None]) -> Workers:
+        """The same workers, telling `on_progress` what share of a `map` each finished task was."""
+        return replace(self, on_progress=on_progress)
+
+    @property
+    def quiet(self) -> Workers:
+        """The same workers, for work that the progress shown does not count."""
+        return self.reporting(lambda share: None)
+
+    @property
+    def local(self) -> Workers:
+        """These workers if they are threads, else the calling thread: for work that is not worth sending anywhere."""
+        return self if isinstance(self.executor, ThreadPoolExecutor) else Workers()
+
+    def call(self, task: Callable[..., Result], *arguments: Any) -> Result:
+        return self._submit(task, *arguments).result()
+
+    def map(self, task: Callable[..., Result], *arguments: Iterable[Any]) -> Iterator[Result]:
+        """Yield results in the arguments' order. Few tasks are under way at once, which bounds memory."""
+        waiting = deque(zip(*arguments, strict=True))
+        share = 1 / max(len(waiting), 1)
+        under_way: deque[Future[Result]] = deque()
+        try:
+            while waiting or under_way:
+                while waiting and len(under_way) < 2 * self.count:
+                    under_way.append(self._submit(task, *waiting.popleft()))
+                result = under_way.popleft().result()
+                self.on_progress(share)
+                yield result
+        finally:
+            # The caller may delete the files that these tasks write.
+            for future in under_way:
+                if not future.cancel():
+                    future.exception()
+
+    def side_by_side(self, driver: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Run several local `driver`s at once, each of which hands its own tasks to these workers."""
+        with ThreadPoolExecutor(self.count + 1) as drivers:
+            try:
+                return list(drivers.map(driver, items))
+            except BaseException:
+                self.stopping.set()
+                raise
+
+    def _submit(self, task: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        if self.stopping.is_set():
+            raise CancelledError
+        if self.executor is not None:
+            return self.executor.submit(task, *arguments)
+        done: Future[Result] = Future()
+        done.set_result(task(*arguments))
+        return done
+
+
+class _SerialBlas:
+    """Our tasks fill the cores already, and BLAS sums would depend on its thread count. Runs may overlap."""
+
+    def __init__(self) -> None:
+        self._lock, self._runs, self._restore = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._runs:
+                self._restore.enter_context(threadpool_limits(1))
+            self._runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._runs -= 1
+            if not self._runs:
+                self._restore.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
+
+
+@contextmanager
+def start_workers(count: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+    """`count` threads (default: the cores this process may use), or the Dask cluster at `scheduler`."""
+    from numba import config
+
+    from rsseg.core.jit import wake
+
+    with _SERIAL_BLAS:
+        if scheduler is None:
+            count = count or config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+            with ThreadPoolExecutor(count) as threads:
+                threads.submit(wake)
+                yield Workers(threads, count)
+        else:
+            with _dask_client(scheduler) as client:
+                yield Workers(client.get_executor(pure=False), count or max(sum(client.nthreads().values()), 2))
+
+
+def _dask_client(scheduler: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ConfigError('compute.scheduler needs Dask; install rsseg with pip install ".[dask]".') from None
+    try:
+        return Client(scheduler, timeout=SCHEDULER_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"No Dask scheduler answers at {scheduler}; start one with `dask scheduler`.") from error

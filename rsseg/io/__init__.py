@@ -1,0 +1,1 @@
+"""Reading files of any kind, local or remote: rasters, vectors and tables."""

@@ -1,0 +1,217 @@
+"""One raster file: what its header says, and its pixels by way of the chunk cache."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.env import get_gdal_config
+from rasterio.io import DatasetReader
+
+from rsseg.core import limits
+from rsseg.core.grid import Box, Grid
+from rsseg.errors import InputError
+from rsseg.io import cache, remote
+from rsseg.io.datasets import Handle, file_on_disk, shown
+
+CHUNK_SIDE = 512
+STRIP_ROWS = 64
+TILE_ROWS = 1536
+"""The most rows that a tile is expected to span."""
+TILE_OVERLAP = 192
+"""The most that neighbouring tiles are expected to overlap."""
+REOPEN_BYTES = 2**24
+"""Closing a file frees GDAL's own copy of its blocks, where GDAL's process-wide cache would let that grow."""
+
+_NANOMETRES = {"nanometers": 1, "nm": 1, "micrometers": 1000, "um": 1000, "microns": 1000}
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A band as its file declares it."""
+
+    description: str
+    colour: str
+    dtype: str
+    nodata: float | None
+    scale: float
+    offset: float
+    wavelength_nm: float | None
+    mask_band: int | None
+    """The band to ask for a stored mask, if there is one that a comparison with nodata would not give."""
+
+
+@dataclass(frozen=True)
+class Raster:
+    location: str = field(repr=False)
+    """May hold credentials."""
+    grid: Grid
+    channels: tuple[Channel, ...]
+    block: tuple[int, int]
+    subdatasets: tuple[str, ...] = field(repr=False)
+    version: str
+    """Changes when the file or one of its sidecars does."""
+    stamp: str
+    """The main file's size and time, which every read checks."""
+    is_warped: bool = False
+    token: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
+    """Keys its chunks. New on every open, so no chunk outlives a change of the file."""
+
+    @classmethod
+    def open(cls, location: str) -> Raster:
+        version = remote.version_of(location) if remote.is_http(location) else ""
+        with Handle(location) as handle:
+            if remote.is_on_network(location):
+                handle.use(lambda dataset: None, afresh=True)  # may still see an earlier version
+                handle.close()
+            return handle.use(partial(cls._of, location, version))
+
+    @classmethod
+    def _of(cls, location: str, version: str, dataset: DatasetReader) -> Raster:
+        _check_size(location, dataset)
+        stamps = [_stamp(file) for file in dataset.files if not file.endswith((".aux.xml", ".ovr"))]
+        return cls(
+            location,
+            Grid.of(dataset),
+            _channels(dataset),
+            dataset.block_shapes[0] if dataset.count else (1, 1),
+            () if dataset.count else tuple(v for k, v in dataset.tags(ns="SUBDATASETS").items() if k.endswith("_NAME")),
+            " ".join([Path(shown(location)).name if file_on_disk(location) else shown(location), version, *stamps]),
+            _stamp(location),
+        )
+
+    def warped(self, grid: Grid) -> Raster:
+        """This raster on another grid, by nearest neighbour."""
+        return replace(self, grid=grid, block=(CHUNK_SIDE, CHUNK_SIDE), is_warped=True, token=uuid.uuid4().hex)
+
+    def read(self, box: Box, numbers: Sequence[int], masks: bool = False) -> NDArray[Any]:
+        """(band, row, column) of the bands with these numbers from 1, or of their masks. `box` lies in the grid."""
+        values = np.empty((len(numbers), *box.shape), "uint8" if masks else self.channels[numbers[0] - 1].dtype)
+        self.read_into(values, box, numbers, masks)
+        return values
+
+    def read_into(
+        self, out: NDArray[Any], box: Box, numbers: Sequence[int], masks: bool = False, scene_bytes: int = 0
+    ) -> None:
+        """`scene_bytes` is a pixel's size over all the files that are read side by side with this one."""
+        if _stamp(self.location) != self.stamp:
+            raise InputError(f"{shown(self.location)} changed or vanished while it was being read. Run again.")
+        pixel_bytes = len(numbers) * (1 if masks else np.dtype(self.channels[numbers[0] - 1].dtype).itemsize)
+        claims = deque(
+            (part, self._claim(part, box, (tuple(numbers), masks), pixel_bytes), False)
+            for part in self.grid.box.tiles(*self._chunk_shape(max(scene_bytes, pixel_bytes)), touching=box)
+        )
+        decoded = 0
+        with Handle(self.location, self.grid if self.is_warped else None) as handle:
+            while claims:
+                part, chunk, must_wait = claims.popleft()
+                # While another thread decodes this chunk, get on with the rest.
+                if not chunk.lock.acquire(blocking=must_wait):
+                    claims.append((part, chunk, True))
+                    continue
+                try:
+                    if chunk.values is None:
+                        chunk.values = handle.use(partial(_decode, part, list(numbers), masks))
+                        decoded += chunk.size
+                finally:
+                    chunk.lock.release()
+                shared = part.clipped(box)
+                out[:, *shared.within(box)] = chunk.values[:, *shared.within(part)]
+                if decoded > REOPEN_BYTES and get_gdal_config("GDAL_CACHEMAX") > 2 * REOPEN_BYTES:
+                    handle.close()
+                    decoded = 0
+
+    def _claim(self, part: Box, box: Box, content: tuple[Any, ...], pixel_bytes: int) -> cache.Chunk:
+        is_above_next_row = part.bottom <= box.bottom - TILE_OVERLAP or box.bottom == self.grid.height
+        is_left_of_next_tile = part.right <= box.right - TILE_OVERLAP or box.right == self.grid.width
+        size = math.prod(part.shape) * pixel_bytes
+        return cache.CACHE.claim((self.token, content, part), size, is_above_next_row and is_left_of_next_tile)
+
+    def _chunk_shape(self, pixel_bytes: int) -> tuple[int, int]:
+        rows, columns = self.block
+        if columns < self.grid.width or columns <= CHUNK_SIDE:
+            side = CHUNK_SIDE if pixel_bytes <= 64 else CHUNK_SIDE // 4
+            return rows * math.ceil(side / rows), columns * math.ceil(side / columns)
+        # Where a row of tiles would overflow the cache, strips are kept in a few parts, each decoded by itself.
+        parts = math.ceil(min(TILE_ROWS, self.grid.height) * columns * pixel_bytes / (0.9 * cache.MAX_BYTES))
+        return rows * math.ceil(STRIP_ROWS / rows), max(math.ceil(columns / parts), CHUNK_SIDE)
+
+
+def _decode(part: Box, numbers: list[int], masks: bool, dataset: DatasetReader) -> NDArray[Any]:
+    return (dataset.read_masks if masks else dataset.read)(numbers, window=part.window)
+
+
+def _stamp(location: str) -> str:
+    path = file_on_disk(location)
+    if path is None:
+        return ""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def _check_size(location: str, dataset: DatasetReader) -> None:
+    name, (height, width) = shown(location), dataset.shape
+    if height * width > limits.MAX_PIXELS or max(height, width) > limits.MAX_SIDE:
+        raise InputError(
+            f"{name} claims {width:,} x {height:,} pixels; the limit is {limits.MAX_PIXELS:,} pixels, and "
+            f"{limits.MAX_SIDE:,} a side. Split it into several scenes."
+        )
+    if dataset.count > limits.MAX_BANDS:
+        raise InputError(f"{name} has {dataset.count:,} bands; the limit is {limits.MAX_BANDS:,}. Save fewer.")
+    if any(dtype.startswith("complex") for dtype in dataset.dtypes):
+        raise InputError(f"{name} holds complex numbers. Convert it to amplitude or intensity first.")
+    pixel_bytes = sum(np.dtype(dtype).itemsize for dtype in dataset.dtypes)
+    if dataset.count and math.prod(dataset.block_shapes[0]) * pixel_bytes > limits.MAX_BLOCK_BYTES:
+        raise InputError(
+            f"{name} is stored in blocks over the limit of {limits.MAX_BLOCK_BYTES:,} bytes. Save it in smaller tiles."
+        )
+    # GDAL reads the missing end of an ENVI file as zeros.
+    is_raw = dataset.driver == "ENVI" and dataset.tags(ns="ENVI").get("file_compression", "0") == "0"
+    if is_raw and Path(location).is_file() and Path(location).stat().st_size < height * width * pixel_bytes:
+        raise InputError(f"{name} is cut short: it holds fewer pixels than its header says. Copy it again.")
+
+
+def _channels(dataset: DatasetReader) -> tuple[Channel, ...]:
+    declared = zip(
+        dataset.descriptions, dataset.colorinterp, dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets,
+        dataset.mask_flag_enums, strict=True,
+    )  # fmt: skip
+    return tuple(
+        Channel(
+            (description or "").strip(),
+            "gray" if colour == ColorInterp.palette and _is_grey_ramp(dataset, number) else colour.name,
+            dtype,
+            nodata,
+            scale if math.isfinite(scale) and scale else 1.0,
+            offset if math.isfinite(offset) else 0.0,
+            _wavelength(dataset, number),
+            1 if MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags else None if flags else number,
+        )
+        for number, (description, colour, dtype, nodata, scale, offset, flags) in enumerate(declared, 1)
+    )
+
+
+def _is_grey_ramp(dataset: DatasetReader, number: int) -> bool:
+    try:
+        return all(colour[:3] == (value,) * 3 for value, colour in dataset.colormap(number).items())
+    except ValueError:  # tagged as a palette, but there is none
+        return True
+
+
+def _wavelength(dataset: DatasetReader, number: int) -> float | None:
+    tags = dataset.tags(number)
+    try:
+        if "wavelength" in tags:
+            return float(tags["wavelength"]) * _NANOMETRES[tags["wavelength_units"].lower()]
+        return float(dataset.tags(number, ns="IMAGERY")["CENTRAL_WAVELENGTH_UM"]) * 1000
+    except (KeyError, ValueError):
+        return None

@@ -1,0 +1,1 @@
+"""Samples, references and regions, read onto any grid."""

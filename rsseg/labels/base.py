@@ -1,0 +1,62 @@
+"""What samples and references have in common, whatever their files look like."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+
+from rsseg.core.grid import Box, Grid
+from rsseg.errors import InputError
+from rsseg.io.crs import Bounds, no_overlap_error
+
+MAX_LABEL_CLASSES = 1_000
+
+
+class LabelClass(NamedTuple):
+    code: int
+    """What `Labels.read` gives for it: its position in `Labels.classes`, from 1."""
+    value: int | None
+    """The integer that the file holds; None for a text label."""
+    name: str
+    """As first typed; for a bare integer, its digits."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Labels(ABC):
+    """Labelled places. Picklable: it holds no open file, and any thread may read it."""
+
+    source: str
+    """The file, fit to be shown."""
+    classes: tuple[LabelClass, ...]
+    code_of_value: dict[int, int]
+    """Every integer in the file; values that share a name share a code."""
+    crs: CRS | None
+    bounds: Bounds
+    fingerprint: str
+    """Changes whenever anything changes that `read` or `classes` gives."""
+    notes: tuple[str, ...] = ()
+    """What the user should know of how the file is read."""
+
+    @abstractmethod
+    def read(self, grid: Grid, box: Box) -> NDArray[np.uint16]:
+        """(row, column): the code of each pixel of `box`; 0 where it has no label."""
+
+    @abstractmethod
+    def touches(self, grid: Grid, box: Box) -> bool:
+        """False only if no pixel of `box` has a label."""
+
+    def no_overlap_error(self, grid: Grid) -> InputError:
+        remedy = "check that it is the right file, and its CRS"
+        if self.crs is None:
+            remedy = "give it a CRS (for a CSV, set `crs`), or the scene's own grid"
+        elif grid.crs is None:
+            remedy = "georeference the scene, or give a label raster of its size"
+        return no_overlap_error(self.source, self.bounds, self.crs, grid, remedy)
+
+    def require_overlap(self, grids: Sequence[Grid]) -> None:
+        if not any(self.touches(grid, grid.box) for grid in grids):
+            raise self.no_overlap_error(grids[0])

@@ -1,0 +1,1 @@
+"""Finding the scenes that a config names, and opening each provider's files as a scene."""

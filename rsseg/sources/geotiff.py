@@ -1,0 +1,109 @@
+"""A single raster as a product: names for its bands, and which of them are not measurements."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rsseg.core import limits
+from rsseg.core.grid import Box, Grid
+from rsseg.errors import InputError
+from rsseg.io.datasets import shown
+from rsseg.io.raster import Channel, Raster
+from rsseg.scenes import sampling, sensors
+from rsseg.scenes.bands import common_name, distinct, named_band
+from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.scene import Band
+
+_PLACEHOLDER = re.compile(r"((band|layer|channel)[ _.]?\d+)?", re.I)
+_NOT_COLOURS = ("undefined", "gray", "grey", "alpha", "palette", "other_ir")
+_OPAQUE = (1, 100, 255, 32767, 65535)
+
+
+def read_stack(raster: Raster, open_raster: Callable[[str], Raster], window_of: Callable[[Grid], Box]) -> Product:
+    if not raster.channels:
+        return _variables(raster, open_raster)
+    tagged = [number for number, channel in enumerate(raster.channels, 1) if number > 1 and _may_be_alpha(channel)]
+    alpha = next((number for number in reversed(tagged) if _is_alpha(raster, number, window_of(raster.grid))), None)
+    mistagged = [number for number in tagged if number != alpha]
+    notes = tuple(f"Band {number} is tagged as alpha but holds measurements, so it is read." for number in mistagged)
+
+    # GDAL tags any four bytes as red, green, blue and alpha: where the last is wrong, the rest say nothing.
+    labels = {
+        number: _label(channel, number, trust_colour=not mistagged)
+        for number, channel in enumerate(raster.channels, 1)
+        if number != alpha
+    }
+    is_described = any(sensors.band_code(label) and not _PLACEHOLDER.fullmatch(label) for label in labels.values())
+    sensor = sensors.identify(Path(shown(raster.location)).name, labels.values()) if is_described else None
+    bands = distinct(
+        [named_band(label, None if _PLACEHOLDER.fullmatch(label) else sensor) for label in labels.values()]
+    )
+    files = [BandFile(band, raster.location, number, alpha=alpha) for number, band in zip(labels, bands, strict=True)]
+    return replace(sort_out(files), notes=notes)
+
+
+def sort_out(files: list[BandFile]) -> Product:
+    """Keep quality and auxiliary bands out of the default ones, unless there is nothing else."""
+    quality = next((file for file in files if file.band.name.lower() in sensors.QUALITY), None)
+    marked = [
+        replace(file, is_spare=True) if file is quality or sensors.AUXILIARY.fullmatch(file.band.name) else file
+        for file in files
+    ]
+    if all(file.is_spare for file in marked):
+        return Product(tuple(replace(file, is_spare=False) for file in files))
+    return Product(tuple(marked), quality and replace(quality, band=Band(quality.band.name.lower())))
+
+
+def _label(channel: Channel, number: int, trust_colour: bool) -> str:
+    is_described = not _PLACEHOLDER.fullmatch(channel.description)
+    # GDAL describes ENVI bands as "name (660 Nanometers)".
+    own = (
+        re.sub(r"\s*\(?[\d.]+ \w+meters\)?$", "", channel.description) if channel.wavelength_nm else channel.description
+    )
+    if is_described and not _PLACEHOLDER.fullmatch(own):
+        return own
+    if channel.wavelength_nm:
+        return f"{channel.wavelength_nm:g}nm"
+    if trust_colour and channel.colour not in _NOT_COLOURS and common_name(channel.colour):
+        return channel.colour
+    return f"band{number}"
+
+
+def _may_be_alpha(channel: Channel) -> bool:
+    return channel.description.lower() == "alpha" or (
+        channel.colour == "alpha" and not common_name(channel.description)
+    )
+
+
+def _is_alpha(raster: Raster, number: int, window: Box) -> bool:
+    """Where a real alpha band is not 0, it is mostly opaque."""
+    for cells in sampling.rounds(window):
+        shown_count = opaque_count = 0
+        for cell in cells:
+            values = raster.read(cell, [number])
+            shown_count += int(np.count_nonzero(values > 0))
+            if (highest := values.max().item()) in _OPAQUE:
+                opaque_count += int(np.count_nonzero(values == highest))
+        if shown_count:
+            return opaque_count >= 0.7 * shown_count
+    return True
+
+
+def _variables(container: Raster, open_raster: Callable[[str], Raster]) -> Product:
+    """A netCDF or HDF5 file with a variable a band."""
+    rasters = [open_raster(location) for location in container.subdatasets[: limits.MAX_BANDS]]
+    largest = max((raster.grid.box.shape for raster in rasters), key=lambda shape: shape[0] * shape[1], default=None)
+    layers = [raster for raster in rasters if raster.grid.box.shape == largest]
+    if not layers or any(len(raster.channels) != 1 for raster in layers):
+        raise InputError(
+            f"{shown(container.location)} holds neither bands nor two-dimensional variables. "
+            "Save the bands to map as a GeoTIFF, or open it with xarray and call rsseg.segment."
+        )
+    labels = [re.split("[:/]", raster.location)[-1] for raster in layers]
+    sensor = sensors.identify(Path(container.location).name, labels)
+    bands = distinct([named_band(label, sensor) for label in labels])
+    product = sort_out([BandFile(band, raster.location) for band, raster in zip(bands, layers, strict=True)])
+    return replace(product, version=container.version)

@@ -1,0 +1,96 @@
+"""Landsat 4 to 9 products, read by their MTL file."""
+
+import math
+import re
+from collections import defaultdict
+
+from rsseg.errors import InputError
+from rsseg.io.datasets import shown
+from rsseg.scenes import sensors
+from rsseg.scenes.bands import named_band
+from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.scene import Band
+from rsseg.sources.archives import Package
+
+ID_LENGTH = len("LC08_L2SP_008059_20191201_20200825_02_T1")
+_SENSORS = {"TM": sensors.TM, "ETM": sensors.TM, "ETM+": sensors.TM, "OLI": sensors.OLI, "OLI_TIRS": sensors.OLI}
+
+Groups = dict[str, dict[str, str]]
+
+
+def read_product(package: Package) -> Product:
+    try:
+        return _product(package, _groups(package))
+    except KeyError as error:
+        raise package.damaged(f"it lacks {error}") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise package.damaged(str(error)) from None
+
+
+def _groups(package: Package) -> Groups:
+    """By group, because a Level-2 file repeats its keys further down with Level-1 values."""
+    if package.metadata.lstrip().startswith(b"<"):
+        return {group.tag: {entry.tag: entry.text or "" for entry in group} for group in package.xml()}
+    groups: Groups = defaultdict(dict)
+    group = ""
+    for key, value in re.findall(r'^\s*(\w+) = "?(.*?)"?\s*$', package.metadata.decode("latin-1"), re.M):
+        if key == "GROUP":
+            group = value
+        else:
+            groups[group][key] = value
+    return dict(groups)
+
+
+def _product(package: Package, groups: Groups) -> Product:
+    # Products from before Collection 2 name their groups otherwise.
+    contents = groups.get("PRODUCT_METADATA") or groups["PRODUCT_CONTENTS"]
+    attributes = contents | groups["IMAGE_ATTRIBUTES"]
+    sensor = _SENSORS.get(attributes["SENSOR_ID"])
+    if sensor is None:
+        raise InputError(
+            f"{shown(package.origin)} is from the sensor {attributes['SENSOR_ID']}; products of TM, ETM+ and OLI are "
+            "read. Give its files as `bands: {green: ..., red: ...}`."
+        )
+    is_level2 = contents.get("PROCESSING_LEVEL", "").startswith("L2")
+    files, absent, notes = [], [], []
+    for code, name in sensor.items():
+        key = next(
+            (k for k in (code[1:], f"ST_{code}", f"{code[1:]}_VCID_1") if f"FILE_NAME_BAND_{k}" in contents), None
+        )
+        if key is None:
+            continue
+        file_name = contents[f"FILE_NAME_BAND_{key}"]
+        band = named_band(code, sensor, *_calibration(groups, key, is_level2, float(attributes["SUN_ELEVATION"])))
+        if package.holds(file_name):
+            location = package.locate(file_name)
+            files.append(BandFile(band, location, fill=(0,), is_calibrated=True, is_spare=name in sensors.SPARE))
+        elif name not in sensors.SPARE:
+            absent.append(file_name)
+    if all(file.is_spare for file in files):
+        raise InputError(
+            f"{shown(package.origin)} comes without its band files, such as {''.join(absent[:1])}. "
+            "Put them beside the MTL file."
+        )
+    if absent:
+        notes.append(f"These bands are missing from the product and are left out: {', '.join(absent)}.")
+    if not is_level2 and not any("REFLECTANCE_MULT_BAND_4" in group for group in groups.values()):
+        notes.append("Its metadata gives no reflectance, so the values are radiance.")
+    quality_name = contents.get("FILE_NAME_QUALITY_L1_PIXEL", "")
+    if quality_name and package.holds(quality_name):
+        return Product(tuple(files), BandFile(Band("qa_pixel"), package.locate(quality_name)), tuple(notes))
+    return Product(tuple(files), None, (*notes, "It has no QA_PIXEL file, so clouds are not masked."))
+
+
+def _calibration(groups: Groups, key: str, is_level2: bool, sun_elevation: float) -> tuple[float, float]:
+    if key.startswith("ST_"):
+        quantity, factors = "TEMPERATURE", groups["LEVEL2_SURFACE_TEMPERATURE_PARAMETERS"]
+    elif is_level2:
+        quantity, factors = "REFLECTANCE", groups["LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"]
+    else:
+        factors = groups.get("RADIOMETRIC_RESCALING") or groups["LEVEL1_RADIOMETRIC_RESCALING"]
+        quantity = "REFLECTANCE" if f"REFLECTANCE_MULT_BAND_{key}" in factors else "RADIANCE"
+    is_sunlit = quantity == "REFLECTANCE" and not is_level2 and sun_elevation > 0
+    sun = math.sin(math.radians(sun_elevation)) if is_sunlit else 1.0
+    return float(factors[f"{quantity}_MULT_BAND_{key}"]) / sun, float(factors[f"{quantity}_ADD_BAND_{key}"]) / sun

@@ -1,0 +1,148 @@
+"""STAC items: their assets as bands, with the scale, offset and fill that the item states."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urljoin
+
+from rsseg.config.values import is_remote
+from rsseg.core import limits
+from rsseg.errors import InputError
+from rsseg.io import remote
+from rsseg.io.datasets import shown
+from rsseg.scenes import sensors
+from rsseg.scenes.bands import common_name, named_band
+from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.scene import Band
+from rsseg.sources import sentinel2
+
+if TYPE_CHECKING:
+    from pystac import Asset, Item
+
+_PREVIEW_ROLES = {"thumbnail", "overview", "visual"}
+_LANDSAT_REFLECTANCE = (2.75e-5, -0.2)
+_LANDSAT_KELVIN = (0.00341802, 149.0)
+
+
+def read_item(location: str) -> Product:
+    from pystac import Item, STACError, STACTypeError
+
+    if remote.is_http(location):
+        text = remote.download(location, limits.MAX_METADATA_BYTES)
+    elif is_remote(location):
+        raise InputError(f"{shown(location)}: STAC items are read from files and over HTTP. Download it first.")
+    else:
+        with Path(location).open("rb") as file:
+            text = file.read(limits.MAX_METADATA_BYTES)
+    try:
+        product = _product(Item.from_dict(json.loads(text), migrate=False), location)
+    except (STACError, STACTypeError, ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(
+            f"{shown(location)} is not a valid STAC item. Give the JSON of one item, not a catalog or a search result."
+        ) from None
+    if not product.bands and not product.sole_raster:
+        raise InputError(f"The STAC item {shown(location)} has no raster asset with bands. Give its files directly.")
+    return product
+
+
+def _product(item: Item, location: str) -> Product:
+    sensor = _sensor(item)
+    rasters = {key: asset for key, asset in item.assets.items() if _is_raster(asset)}
+    # Some catalogs offer each band twice, as GeoTIFF and as JPEG 2000.
+    by_preference = sorted(rasters, key=lambda key: "jp2" in (rasters[key].media_type or ""))
+    files: dict[str, BandFile] = {}
+    quality = None
+    for key in by_preference:
+        href = _resolve(rasters[key].href, location)
+        kind = key.lower().removesuffix(".tif")
+        if kind in sensors.QUALITY:
+            quality = BandFile(Band(kind), href)
+        elif not sensors.AUXILIARY.fullmatch(kind):
+            for file in _bands_of(item, key, href, sensor):
+                files.setdefault(file.band.name, _with_known_calibration(file, item, sensor))
+    if not files and len(data := [key for key in rasters if key.lower() not in sensors.QUALITY]) == 1:
+        return Product((), quality, sole_raster=_resolve(rasters[data[0]].href, location))
+    if sensor:  # its items also list bands of atmosphere, emissivity and the like
+        files = {name: file if common_name(name) else replace(file, is_spare=True) for name, file in files.items()}
+    order = list((sensor or {}).values())
+    bands = sorted(files.values(), key=lambda file: order.index(file.band.name) if file.band.name in order else 99)
+    if all(file.is_spare for file in bands):
+        bands = [replace(file, is_spare=False) for file in bands]
+    notes = ("It has no SCL or QA_PIXEL asset, so clouds are not masked.",) if sensor and not quality else ()
+    return Product(tuple(bands), quality, notes)
+
+
+def _sensor(item: Item) -> sensors.Sensor | None:
+    platform = str(item.properties.get("platform", "")).lower().replace("_", "-")
+    if platform.startswith("sentinel-2"):
+        return sensors.MSI
+    if platform.startswith("landsat-") and "mss" not in str(item.properties.get("instruments")).lower():
+        return sensors.OLI if platform[-1] in "89" else sensors.TM
+    return sensors.identify(item.id, item.assets)
+
+
+def _is_raster(asset: Asset) -> bool:
+    media_type = asset.media_type or ""
+    is_image = "tiff" in media_type or "jp2" in media_type or shown(asset.href).lower().endswith((".tif", ".jp2"))
+    return is_image and not _PREVIEW_ROLES & set(asset.roles or ())
+
+
+def _resolve(href: str, item_location: str) -> str:
+    if is_remote(item_location):
+        return urljoin(item_location, href)
+    if href.startswith("file://"):
+        return unquote(href.removeprefix("file://"))
+    return href if is_remote(href) else str(Path(item_location).parent / href)
+
+
+def _bands_of(item: Item, key: str, href: str, sensor: sensors.Sensor | None) -> Iterator[BandFile]:
+    """STAC 1.0 describes bands in `eo:bands` and `raster:bands`; 1.1 in `bands`, or on the asset itself."""
+    fields = item.assets[key].extra_fields
+    lists = [fields.get(name) or [] for name in ("eo:bands", "raster:bands", "bands")]
+    # Before 1.0, an asset held indices into the item's list.
+    lists[0] = [item.properties["eo:bands"][entry] if isinstance(entry, int) else entry for entry in lists[0]]
+    count = max(1, *map(len, lists))
+    for index in range(count):
+        entries = [fields, *(entries[index] for entries in lists if index < len(entries))]
+        facts: dict[str, Any] = {name.rpartition(":")[2]: value for entry in entries for name, value in entry.items()}
+        labels = [
+            label
+            for label in (facts.get("name"), key.removesuffix(".TIF") if count == 1 else None, facts.get("common_name"))
+            if label
+        ]
+        label = next((label for label in labels if common_name(label, sensor)), facts.get("name"))
+        if label is None:
+            continue
+        if common_name(label, sensor) == "nir08" and sensor in (sensors.TM, sensors.OLI):
+            label = "nir"
+        band = named_band(label, sensor, float(facts.get("scale", 1)), float(facts.get("offset", 0)))
+        yield BandFile(
+            replace(band, aliases=tuple(dict.fromkeys((*band.aliases, *labels[:2])))),
+            href,
+            index + 1,
+            fill=() if facts.get("nodata") is None else (float(facts["nodata"]),),
+            is_calibrated="scale" in facts or "offset" in facts,
+            is_spare=band.name in sensors.SPARE,
+        )
+
+
+def _with_known_calibration(file: BandFile, item: Item, sensor: sensors.Sensor | None) -> BandFile:
+    """Several catalogs leave out the calibration that the product's level and baseline imply."""
+    properties = item.properties
+    if sensor is sensors.MSI and properties.get("earthsearch:boa_offset_applied"):
+        scale, offset = file.band.scale if file.is_calibrated else 1e-4, 0.0
+    elif file.is_calibrated:
+        return file
+    elif sensor is sensors.MSI and "s2:processing_baseline" in properties:
+        scale, offset = 1e-4, -0.1 if float(properties["s2:processing_baseline"]) >= 4 else 0.0
+    elif re.match(r"L[COTE]0\d_L2S[PR]_", item.id):
+        scale, offset = _LANDSAT_KELVIN if file.band.name == "thermal" else _LANDSAT_REFLECTANCE
+    else:
+        return file
+    fill = sentinel2.FILL if sensor is sensors.MSI else (0,)
+    return replace(file, band=replace(file.band, scale=scale, offset=offset), fill=fill, is_calibrated=True)
