@@ -12,7 +12,7 @@ from rsseg.core.workers import start_workers
 from rsseg.errors import InputError
 from rsseg.granules.numbering import number_granules
 from rsseg.granules.scaling import Scaling, without_tails
-from rsseg.granules.tiles import Tiling, step_for
+from rsseg.granules.tiles import Tiling, cell_size_for
 from rsseg.scenes.array import ArrayScene
 from rsseg.scenes.survey import sample_pixels
 
@@ -44,7 +44,7 @@ def slic(
         return np.zeros(scene.grid.box.shape, np.int32)
     with start_workers(workers) as pool:
         return number_granules(
-            Tiling(scene, Scaling.of(without_tails(values)), step_for(size), settings.compactness), pool
+            Tiling(scene, Scaling.of(without_tails(values)), cell_size_for(size), settings.compactness), pool
         )
 
 

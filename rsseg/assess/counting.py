@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 
 
-@kernel
+@compiled
 def count_bytes(
     values: NDArray[np.uint8], row_cells: NDArray[np.intp], column_cells: NDArray[np.intp], cell_m2: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
@@ -37,7 +37,7 @@ def count_bytes(
     return pixels, m2
 
 
-@kernel
+@compiled
 def count_pairs(
     first: NDArray[np.unsignedinteger],
     second: NDArray[np.unsignedinteger],
@@ -56,7 +56,7 @@ def count_pairs(
     return pixels, m2
 
 
-@kernel
+@compiled
 def _end_of_run(cells: NDArray[np.intp], start: int) -> int:
     stop = start + 1
     while stop < len(cells) and cells[stop] == cells[start]:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsseg.cluster.cmeans import Space, fit_cmeans
-from rsseg.cluster.engine import Prototypes, settle
+from rsseg.cluster.cmeans import EmbeddedSites, fit_cmeans
+from rsseg.cluster.engine import Prototypes, iterate
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.mixture import Mixture, Problem, adapt_sites, covariance_floor, estimate, posterior
-from rsseg.cluster.outcome import Outcome, convergence
+from rsseg.cluster.mixture import Mixture, MixtureData, adapt_sites, covariance_floor, estimate, posterior
+from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Rule
 from rsseg.cluster.settings import Settings
@@ -29,14 +29,14 @@ _LOOSER = 5
 
 
 class _Trial(NamedTuple):
-    merit: float
+    log_likelihood: float
     classes: Gaussians
     start: Prototypes
 
 
 def fit_adaptive(
     sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
-) -> Outcome:
+) -> FitResult:
     if len(groups) > 1:
         return _fit_band_sites(sites[0], groups, clusters, settings, rng)
     (views,) = groups
@@ -45,17 +45,20 @@ def fit_adaptive(
     points = everything.rows(first, last)
     floor = covariance_floor(points, len(views.texture))
 
-    whole = Problem.of(points, floor)
+    whole = MixtureData.of(points, floor)
 
     # The same points for every seed, so that the seed changes little.
     chosen = np.sort(
         np.random.default_rng(0).permutation(np.flatnonzero(points.weights))[: max(_TRIAL_POINTS, 100 * clusters)]
     )
     few = everything.take(chosen).normalised()
-    part = Problem(few.rows(first, last), floor, np.pad(whole.rest[chosen], (0, len(few.padded_weights) - few.count)))
-    space = Space([few], views, settings, rng)
+    part = MixtureData(
+        few.rows(first, last), floor, np.pad(whole.rest[chosen], (0, len(few.padded_weights) - few.count))
+    )
+    space = EmbeddedSites([few], views, settings, rng)
     best = max(
-        settings.workers.map(partial(_trial, part, space, clusters), rng.spawn(_TRIALS)), key=lambda one: one.merit
+        settings.workers.map(partial(_trial, part, space, clusters), rng.spawn(_TRIALS)),
+        key=lambda one: one.log_likelihood,
     )
     tolerance = _LOOSER * settings.tolerance
     shared, movements = whole.refined(
@@ -70,29 +73,29 @@ def fit_adaptive(
         "kernel_weights": space.weights_by_kernel(best.start),
     }
     if len(sites) == 1:
-        return Outcome(rule(shared), [], record)
+        return FitResult(rule(shared), [], record)
     by_site, strengths = adapt_sites([site.rows(first, last) for site in sites], shared, floor, settings.collaboration)
-    return Outcome(rule(shared), list(map(rule, by_site)), record | {"strengths": strengths})
+    return FitResult(rule(shared), list(map(rule, by_site)), record | {"strengths": strengths})
 
 
-def _trial(problem: Problem, space: Space, clusters: int, rng: np.random.Generator) -> _Trial:
+def _trial(problem: MixtureData, space: EmbeddedSites, clusters: int, rng: np.random.Generator) -> _Trial:
     (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS, workers=Workers())
-    start = settle(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
+    start = iterate(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
     classes = estimate(problem.points, Points.of(start.memberships(embedded)).padded_values, problem.floor)
     classes = problem.refined(classes, _TRIAL_STEPS)[0]
-    return _Trial(problem.merit(classes), classes, start)
+    return _Trial(problem.log_likelihood(classes), classes, start)
 
 
-def _after_swaps(problem: Problem, classes: Gaussians) -> Gaussians:
+def _after_swaps(problem: MixtureData, classes: Gaussians) -> Gaussians:
     """Try dropping a class that is little missed and splitting another, so that unlike starts end alike."""
     classes = problem.refined(classes, _TRIAL_STEPS)[0]
-    merit, waiting = problem.merit(classes), _swaps(problem.points, classes)
+    log_likelihood, waiting = problem.log_likelihood(classes), _swaps(problem.points, classes)
     for _ in range(_SWAPS):
         if not waiting:
             break
         swapped = problem.refined(waiting.pop(0), _SWAP_STEPS, _SWAP_TOLERANCE)[0]
-        if (gain := problem.merit(swapped) - merit) > _LEAST_GAIN:
-            classes, merit, waiting = swapped, merit + gain, _swaps(problem.points, swapped)
+        if (gain := problem.log_likelihood(swapped) - log_likelihood) > _LEAST_GAIN:
+            classes, log_likelihood, waiting = swapped, log_likelihood + gain, _swaps(problem.points, swapped)
     return classes
 
 
@@ -126,7 +129,7 @@ def _swaps(points: Points, classes: Gaussians) -> list[Gaussians]:
 
 def _fit_band_sites(
     points: Points, groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
-) -> Outcome:
+) -> FitResult:
     """Collaboration in c-means sets the sites' shares. Then each refines their mean partition in its own features."""
     start = fit_cmeans([points], groups, clusters, settings, rng)
     assert isinstance(start.shared, Blend)
@@ -149,6 +152,6 @@ def _fit_band_sites(
         Mixture(replace(own, temperatures=settings.temperatures), floor, views.spectrum.start)
         for own, floor, views in zip(classes, floors, groups, strict=True)
     ]
-    return Outcome(
+    return FitResult(
         Blend(tuple(rules), shares), [], {key: value for key, value in start.record.items() if key != "objective"}
     )

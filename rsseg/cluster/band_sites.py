@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.collaboration import STEPS_A_ROUND, Collaboration, agreement, pull_of
-from rsseg.cluster.engine import Options, Prototypes, State, movement, step
+from rsseg.cluster.engine import Options, Prototypes, State, movement, update
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import midpoint
 
@@ -41,7 +41,7 @@ def collaborate_on_bands(
             strengths[index, index] = 0
             pull = pull_of(published, strengths[index], with_squares)
             for _ in range(STEPS_A_ROUND):
-                state = step(site, state, options[index], pull)
+                state = update(site, state, options[index], pull)
             states[index] = state
             partitions[index] = midpoint(state.prototypes.sweep(site, want_sums=False, want_bounds=True, pull=pull)[1])
             moves.append(movement(site, before.prototypes.centres, state.prototypes.centres))

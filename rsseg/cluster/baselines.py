@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsseg.cluster.gaussians import Gaussians
-from rsseg.cluster.outcome import Outcome
+from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import plain
@@ -13,16 +13,16 @@ from rsseg.cluster.starts import plain
 _ALL_BUT_HARD = 1 + 1e-6
 
 
-def fit_kmeans(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> Outcome:
+def fit_kmeans(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
     from sklearn.cluster import KMeans
 
     fitted = KMeans(clusters, n_init=4, random_state=settings.seed).fit(points.values.T, sample_weight=points.weights)
     rule = replace(plain(len(points.values), _ALL_BUT_HARD), centres=fitted.cluster_centers_.astype(float))
     ending = {"converged": fitted.n_iter_ < fitted.max_iter, "iterations": int(fitted.n_iter_)}
-    return Outcome(rule, record={"convergence": ending, "objective": float(fitted.inertia_)})
+    return FitResult(rule, record={"convergence": ending, "objective": float(fitted.inertia_)})
 
 
-def fit_gmm(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> Outcome:
+def fit_gmm(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
     from sklearn.mixture import GaussianMixture
 
     # It takes no weights, so points are repeated in proportion to theirs.
@@ -32,4 +32,4 @@ def fit_gmm(points: Points, clusters: int, settings: Settings, rng: np.random.Ge
         values
     )
     ending = {"converged": bool(fitted.converged_), "iterations": int(fitted.n_iter_)}
-    return Outcome(Gaussians(fitted.means_, fitted.covariances_, fitted.weights_), record={"convergence": ending})
+    return FitResult(Gaussians(fitted.means_, fitted.covariances_, fitted.weights_), record={"convergence": ending})

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rsseg.cluster.engine import Options, settle
+from rsseg.cluster.engine import Options, iterate
 from rsseg.cluster.fit import fit_clusters
 from rsseg.cluster.improved_fcm import fit_improved_fcm
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.outcome import Outcome
+from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.self_updating import SHARPNESSES, group_counts, longest_plateau
 from rsseg.cluster.settings import Settings
@@ -25,7 +25,7 @@ _POINTS, _FUZZIFIER = 5000, 1.5
 _BETTER = {"xie_beni": -1, "davies_bouldin": -1, "fuzzy_silhouette": 1, "generalised_c": -1}
 
 
-def fit_counted(sites: Sequence[Points], groups: Sequence[Views], classes: int | str, settings: Settings) -> Outcome:
+def fit_counted(sites: Sequence[Points], groups: Sequence[Views], classes: int | str, settings: Settings) -> FitResult:
     """`classes` is a number, or `auto`."""
     if not isinstance(classes, str):
         return fit_clusters(sites, groups, classes, settings)
@@ -74,6 +74,6 @@ def choose_count(points: Points, rng: np.random.Generator) -> dict[str, Any]:
 def _indices(points: Points, count: int, rng: np.random.Generator) -> dict[str, Any]:
     start = best_start(points, plain(len(points.values), _FUZZIFIER), count, Options(), rng)
     indices = validity_indices(
-        points.values, points.weights, settle(points, start, Options())[0].prototypes.memberships(points), _FUZZIFIER
+        points.values, points.weights, iterate(points, start, Options())[0].prototypes.memberships(points), _FUZZIFIER
     )
     return {"classes": count, **{index: indices[index] for index in _BETTER}}

@@ -9,13 +9,13 @@ import numpy as np
 from rsseg.cluster import large_data
 from rsseg.cluster.band_sites import collaborate_on_bands, shares_in_mean
 from rsseg.cluster.collaboration import Collaboration, collaborate, consensus, overclustered, published_points
-from rsseg.cluster.engine import Options, Prototypes, State, kernel_weights, settle
+from rsseg.cluster.engine import Options, Prototypes, State, iterate, kernel_weights
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Views
-from rsseg.cluster.outcome import Outcome, convergence
+from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Merged, Rule
 from rsseg.cluster.settings import Settings
-from rsseg.cluster.starts import best_start, settle_whole
+from rsseg.cluster.starts import best_start, iterate_with_reseeding
 from rsseg.cluster.sweep import Distance
 from rsseg.config.schema import Kernel
 from rsseg.errors import ConfigError
@@ -24,7 +24,7 @@ _DEALT_SITES = 4
 _EPSILON_SPREADS = 0.1
 
 
-class Space:
+class EmbeddedSites:
     """The columns in which a method clusters, and the sites' points in them."""
 
     def __init__(self, sites: Sequence[Points], views: Views, settings: Settings, rng: np.random.Generator) -> None:
@@ -83,20 +83,22 @@ def usable_kernels(settings: Settings, views: Views) -> list[Kernel]:
 
 def fit_cmeans(
     sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
-) -> Outcome:
+) -> FitResult:
     """Several `groups` of features make band sites; otherwise each of `sites` is one."""
     if len(groups) > 1:
         if settings.site_classes:
             raise ConfigError(
                 "clustering.site_classes: band sites share their granules, and so their classes; remove it."
             )
-        return _fit_band_sites([Space(sites, views, settings, rng) for views in groups], clusters, settings, rng)
+        return _fit_band_sites(
+            [EmbeddedSites(sites, views, settings, rng) for views in groups], clusters, settings, rng
+        )
     if settings.site_classes and len(settings.site_classes) != len(sites):
         raise ConfigError(
             f"clustering.site_classes lists {len(settings.site_classes)} counts; "
             f"give one for each of the {len(sites)} sites with data."
         )
-    space = Space(sites, groups[0], settings, rng)
+    space = EmbeddedSites(sites, groups[0], settings, rng)
     if settings.method.projected and len(sites) == 1:
         count = min(_DEALT_SITES, sites[0].count // large_data.part_size(sites[0], clusters))
         space.sites = large_data.shuffled_parts(space.sites[0], count, rng)
@@ -109,12 +111,14 @@ def fit_cmeans(
         "objective": state.objective,
         "notes": space.notes,
     }
-    return Outcome(
+    return FitResult(
         space.rule(state.prototypes), [], record | {"kernel_weights": space.weights_by_kernel(state.prototypes)}
     )
 
 
-def fit_alone(space: Space, clusters: int, settings: Settings, rng: np.random.Generator) -> tuple[State, list[float]]:
+def fit_alone(
+    space: EmbeddedSites, clusters: int, settings: Settings, rng: np.random.Generator
+) -> tuple[State, list[float]]:
     (points,) = space.sites
     match settings.method.points:
         case "single pass":
@@ -123,31 +127,38 @@ def fit_alone(space: Space, clusters: int, settings: Settings, rng: np.random.Ge
             return large_data.online(points, space.kind, clusters, space.options, rng)
         case "sample":
             points = points.sample(large_data.part_size(points, clusters), rng)
-    return settle_whole(points, best_start(points, space.kind, clusters, space.options, rng), space.options, rng)
+    return iterate_with_reseeding(
+        points, best_start(points, space.kind, clusters, space.options, rng), space.options, rng
+    )
 
 
-def _fit_collaborating(space: Space, clusters: int, settings: Settings, rng: np.random.Generator) -> Outcome:
+def _fit_collaborating(space: EmbeddedSites, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
     assert settings.method.coupling
     counts = settings.site_classes or [clusters] * len(space.sites)
     pooled = overclustered(space.sites, space.kind, max(clusters, *counts), space.options, rng)
     starts = {count: best_start(pooled, space.kind, count, space.options, rng) for count in sorted({clusters, *counts})}
-    starts = {count: settle_whole(pooled, start, space.options, rng)[0].prototypes for count, start in starts.items()}
+    starts = {
+        count: iterate_with_reseeding(pooled, start, space.options, rng)[0].prototypes
+        for count, start in starts.items()
+    }
     result = collaborate(
         space.sites, [starts[n] for n in counts], settings.method.coupling, settings.collaboration, space.options
     )
 
     rules = result.rules
     if settings.method.coupling == "reclustered":
-        shared = settle(published_points(result.states), starts[clusters], space.options)[0].prototypes
+        shared = iterate(published_points(result.states), starts[clusters], space.options)[0].prototypes
         classes = [shared.memberships(Points.of(state.prototypes.centres.T)).argmax(0) for state in result.states]
         rules = [Merged.into(rule, own, clusters) for rule, own in zip(rules, classes, strict=True)]
     else:
         shared = consensus(result.states).prototypes
     record = _record(result, settings) | {"kernel_weights": space.weights_by_kernel(shared), "notes": space.notes}
-    return Outcome(space.rule(shared), [space.rule(rule) for rule in rules], record)
+    return FitResult(space.rule(shared), [space.rule(rule) for rule in rules], record)
 
 
-def _fit_band_sites(spaces: list[Space], clusters: int, settings: Settings, rng: np.random.Generator) -> Outcome:
+def _fit_band_sites(
+    spaces: list[EmbeddedSites], clusters: int, settings: Settings, rng: np.random.Generator
+) -> FitResult:
     result = collaborate_on_bands(
         [space.sites[0] for space in spaces],
         [fit_alone(space, clusters, settings, rng)[0].prototypes for space in spaces],
@@ -162,7 +173,7 @@ def _fit_band_sites(spaces: list[Space], clusters: int, settings: Settings, rng:
         for name, weight in space.weights_by_kernel(state.prototypes).items()
     }
     record = _record(result, settings) | {"kernel_weights": weights, "notes": spaces[0].notes}
-    return Outcome(Blend(rules, shares_in_mean(result.strengths)), [], record)
+    return FitResult(Blend(rules, shares_in_mean(result.strengths)), [], record)
 
 
 def _record(result: Collaboration, settings: Settings) -> dict[str, Any]:

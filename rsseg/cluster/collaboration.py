@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.engine import Anchor, Options, Prototypes, Pull, State, movement, settle, step
+from rsseg.cluster.engine import Anchor, Options, Prototypes, Pull, State, iterate, movement, update
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Rule, midpoint
 from rsseg.cluster.starts import best_start, plain, weighted_centres
@@ -61,7 +61,7 @@ def collaborate(
         published = list(states)
         for index, (site, taken) in enumerate(zip(sites, exchanges, strict=True)):
             for _ in range(STEPS_A_ROUND):
-                states[index] = step(site, states[index], options, taken.pull, taken.anchor)
+                states[index] = update(site, states[index], options, taken.pull, taken.anchor)
         changes = zip(sites, published, states, strict=True)
         movements.append(max(movement(s, old.prototypes.centres, new.prototypes.centres) for s, old, new in changes))
 
@@ -114,7 +114,7 @@ def exchange(site: Points, state: State, peers: list[State], coupling: Coupling,
     if coupling == "reclustered":
         everyone, kind = published_points([state, *peers]), plain(0, sum(state.prototypes.fuzzifier) / 2)
         start = replace(kind, centres=state.prototypes.centres, feature_weights=state.prototypes.feature_weights)
-        targets = settle(everyone, start, Options(max_steps=20))[0].prototypes.centres
+        targets = iterate(everyone, start, Options(max_steps=20))[0].prototypes.centres
     else:
         targets = consensus(peers, strengths).prototypes.centres
     pull = pull_of([midpoint(bounds) for _, bounds in views], strengths, True) if coupling == "partition" else None

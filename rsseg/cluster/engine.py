@@ -57,7 +57,7 @@ class Prototypes(Rule):
     def anchored(self, points: Points, collaboration: float) -> Rule:
         site, state = points.normalised(), State(self)
         for _ in range(_ANCHORED_STEPS):
-            state = step(site, state, Options(), anchor=Anchor(self.centres, collaboration / len(self.centres)))
+            state = update(site, state, Options(), anchor=Anchor(self.centres, collaboration / len(self.centres)))
         return state.prototypes
 
     def sweep(
@@ -139,7 +139,7 @@ class State:
     """Kept only where neighbours need them."""
 
 
-def step(
+def update(
     points: Points, state: State, options: Options, pull: Pull | None = None, anchor: Anchor | None = None
 ) -> State:
     """Update memberships, then prototypes, then kernel weights."""
@@ -192,11 +192,11 @@ def step(
     return State(moved, sums.mass, objective, ends, memberships)
 
 
-def settle(points: Points, start: Prototypes, options: Options) -> tuple[State, list[float]]:
+def iterate(points: Points, start: Prototypes, options: Options) -> tuple[State, list[float]]:
     """Step until the prototypes stand still. Also returns each step's movement."""
     state, movements = State(start), list[float]()
     while len(movements) < options.max_steps and (not movements or movements[-1] > options.tolerance):
-        before, state = state, step(points, state, options)
+        before, state = state, update(points, state, options)
         movements.append(movement(points, before.prototypes.centres, state.prototypes.centres))
     return state, movements
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.engine import Options, Prototypes
-from rsseg.cluster.outcome import Outcome, convergence
+from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Merged
 from rsseg.cluster.settings import Settings
@@ -20,7 +20,7 @@ def distances_within(points: Points) -> NDArray:
     return np.sqrt(squared_distances(centred, centred))
 
 
-def fit_density_peaks(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> Outcome:
+def fit_density_peaks(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
     """Rodriguez and Laio 2014: centres are dense, and far from any denser point; the rest follow their next denser."""
     few = points.sample(ALL_PAIRS_POINTS, rng)
     distances = distances_within(few)
@@ -34,10 +34,10 @@ def fit_density_peaks(points: Points, clusters: int, settings: Settings, rng: np
     for point, leader in enumerate(to_denser.argmin(1)):
         if labels[point] < 0:
             labels[point] = labels[leader]
-    return Outcome(_extended(few.take(by_density), labels, clusters, settings, rng))
+    return FitResult(_extended(few.take(by_density), labels, clusters, settings, rng))
 
 
-def fit_nca(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> Outcome:
+def fit_nca(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
     """Move each point to the cluster whose members are nearest on average, until none moves."""
     few = points.sample(ALL_PAIRS_POINTS, rng)
     distances = distances_within(few)
@@ -51,7 +51,7 @@ def fit_nca(points: Points, clusters: int, settings: Settings, rng: np.random.Ge
             nearest = labels  # no move may empty a cluster
         moved.append(float((nearest != labels).mean()))
         labels = nearest
-    return Outcome(_extended(few, labels, clusters, settings, rng), record={"convergence": convergence(moved, 0)})
+    return FitResult(_extended(few, labels, clusters, settings, rng), record={"convergence": convergence(moved, 0)})
 
 
 def _extended(points: Points, labels: NDArray, clusters: int, settings: Settings, rng: np.random.Generator) -> Merged:

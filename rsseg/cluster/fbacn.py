@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.engine import Options, movement
-from rsseg.cluster.outcome import Outcome, convergence
+from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import best_start, plain
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 
 _POINTS = 2000
 _PENALTY = 50 / 4.5
@@ -22,7 +22,7 @@ _LAYER_UPDATES = 24
 _FIRST_STEP = 0.1
 
 
-def fit_fbacn(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> Outcome:
+def fit_fbacn(points: Points, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
     few = points.sample(max(_POINTS, 40 * clusters), rng)
     values, fuzzifier, variance = few.values.astype(float), settings.fuzzifier[0], few.variances.sum()
     start = best_start(few, plain(len(values), fuzzifier), clusters, Options(), rng)
@@ -36,7 +36,7 @@ def fit_fbacn(points: Points, clusters: int, settings: Settings, rng: np.random.
         movements.append(movement(few, centres, moved))
         centres = moved
     rule = replace(start, centres=centres)
-    return Outcome(
+    return FitResult(
         rule, record={"convergence": convergence(movements, settings.tolerance), "objective": rule.objective(points)}
     )
 
@@ -51,7 +51,7 @@ def _prototype_layer(centres: NDArray, values: NDArray, weights: NDArray, first_
     return centres
 
 
-@kernel
+@compiled
 def _membership_layer(memberships: NDArray, distances: NDArray, fuzzifier: float, penalty: float) -> None:
     """Lower sum u^m D + penalty (sum u - 1)^2 at each point. Arrays are (point, cluster); neurons fire in turn."""
     for point in range(len(memberships)):

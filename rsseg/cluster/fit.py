@@ -11,7 +11,7 @@ from rsseg.cluster.exemplars import fit_density_peaks, fit_nca
 from rsseg.cluster.fbacn import fit_fbacn
 from rsseg.cluster.improved_fcm import fit_improved_fcm
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.outcome import Outcome
+from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.settings import Settings
 
@@ -25,7 +25,7 @@ _OWN_PROCEDURES = {
 }
 
 
-def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings) -> Outcome:
+def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings) -> FitResult:
     """Several `groups` of features make band sites. A method with no coupling pools its sites, of either kind."""
     rng = np.random.default_rng(settings.seed)
     if not settings.method.coupling:

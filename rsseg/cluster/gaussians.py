@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Rule
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, aligned_zeros, exp, full, load, store, total
 
 _BLOCK = 512
@@ -69,7 +69,7 @@ def moments(points: Points, weights: NDArray) -> NDArray[np.float64]:
     return sums + np.tril(sums, -1).transpose(0, 2, 1)
 
 
-@kernel
+@compiled
 def _score(
     values: NDArray,
     whiteners: NDArray,
@@ -90,7 +90,7 @@ def _score(
             store(scores, (cluster, point), constants[cluster] - distance * 0.5)
 
 
-@kernel
+@compiled
 def _softmax(scores: NDArray, first_factor: float, last_factor: float, bounds: NDArray) -> None:
     for point in range(0, scores.shape[1], LANES):
         best = load(scores, (0, point))
@@ -112,7 +112,7 @@ def _softmax(scores: NDArray, first_factor: float, last_factor: float, bounds: N
                 store(bounds, (bound, cluster, point), max(share, other))
 
 
-@kernel
+@compiled
 def _add_moments(values: NDArray, weights: NDArray, weighted: NDArray, sums: NDArray) -> None:
     """Fills the lower triangles."""
     for start in range(0, values.shape[1], _BLOCK):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rsseg.cluster.gaussians import interval_softmax
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Rule
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, aligned_zeros, exp, full, load, sqrt, store
 
 MAX_EXAMPLES = 1200
@@ -187,7 +187,7 @@ def _class_shares(rule: KernelScores, points: Points) -> NDArray:
     return shares
 
 
-@kernel
+@compiled
 def _add_scores(values: NDArray, landmarks: NDArray, coefficients: NDArray, likeness: NDArray, scores: NDArray) -> None:
     for point in range(0, values.shape[1], LANES):
         for landmark in range(len(landmarks)):
@@ -203,7 +203,7 @@ def _add_scores(values: NDArray, landmarks: NDArray, coefficients: NDArray, like
             store(scores, (own, point), score)
 
 
-@kernel
+@compiled
 def _add_local_scores(
     places: NDArray, features: NDArray, cells: NDArray, coefficients: NDArray, scores: NDArray
 ) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.engine import Options, settle
+from rsseg.cluster.engine import Options, iterate
 from rsseg.cluster.exemplars import ALL_PAIRS_POINTS
-from rsseg.cluster.outcome import Outcome, convergence
+from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Merged
 from rsseg.cluster.settings import Settings
@@ -21,17 +21,17 @@ _DENSE_LINE = 0.5
 _LINE_STEPS = 11
 
 
-def fit_improved_fcm(points: Points, clusters: int | None, settings: Settings, rng: np.random.Generator) -> Outcome:
+def fit_improved_fcm(points: Points, clusters: int | None, settings: Settings, rng: np.random.Generator) -> FitResult:
     few = points.sample(ALL_PAIRS_POINTS, rng)
     box = _BOX_SPREADS * np.sqrt(few.variances * len(few.values))
     centres = _worth_keeping(few, _candidates(few, box), clusters)
     start = replace(plain(len(few.values), settings.fuzzifier[0]), centres=centres)
-    state, movements = settle(points, start, Options(tolerance=settings.tolerance, max_steps=settings.max_steps))
+    state, movements = iterate(points, start, Options(tolerance=settings.tolerance, max_steps=settings.max_steps))
     record = {"convergence": convergence(movements, settings.tolerance), "objective": state.objective}
     if clusters:
-        return Outcome(state.prototypes, record=record)
+        return FitResult(state.prototypes, record=record)
     groups = _joined(few, state.prototypes.centres, box)
-    return Outcome(Merged.into(state.prototypes, groups, groups.max() + 1), record=record)
+    return FitResult(Merged.into(state.prototypes, groups, groups.max() + 1), record=record)
 
 
 def _in_boxes(places: NDArray, points: Points, box: NDArray) -> NDArray[np.bool_]:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from rsseg.cluster.engine import Options, Prototypes, State, settle
+from rsseg.cluster.engine import Options, Prototypes, State, iterate
 from rsseg.cluster.kernels import FeatureMap
 from rsseg.cluster.points import Points
-from rsseg.cluster.starts import best_start, settle_whole, weighted_centres
+from rsseg.cluster.starts import best_start, iterate_with_reseeding, weighted_centres
 
 _PARTS = 10
 _LEAST_POINTS_A_CLUSTER = 100
@@ -32,10 +32,10 @@ def single_pass(
 ) -> tuple[State, list[float]]:
     """Each chunk is clustered together with the weighted prototypes of all before it."""
     seen, *chunks = shuffled_parts(points, points.count // part_size(points, clusters), rng)
-    state, movements = settle_whole(seen, best_start(seen, kind, clusters, options, rng), options, rng)
+    state, movements = iterate_with_reseeding(seen, best_start(seen, kind, clusters, options, rng), options, rng)
     for chunk in chunks:
         seen = Points.pooled([chunk, weighted_centres(seen, state.prototypes)])
-        state, latest = settle(seen, state.prototypes, options)
+        state, latest = iterate(seen, state.prototypes, options)
         movements += latest
     return state, movements
 
@@ -46,8 +46,8 @@ def online(
     """Each chunk is clustered alone, and then all their weighted prototypes."""
     chunks = shuffled_parts(points, points.count // part_size(points, clusters), rng)
     start = best_start(chunks[0], kind, clusters, options, rng)
-    summary = Points.pooled([weighted_centres(chunk, settle(chunk, start, options)[0].prototypes) for chunk in chunks])
-    return settle(summary, start, options)
+    summary = Points.pooled([weighted_centres(chunk, iterate(chunk, start, options)[0].prototypes) for chunk in chunks])
+    return iterate(summary, start, options)
 
 
 def johnson_lindenstrauss(points: int) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 
 
 class Links(NamedTuple):
@@ -45,7 +45,7 @@ class Links(NamedTuple):
         return np.divide(sums[:-1], sums[-1], out=values.copy(), where=sums[-1] > 0)
 
 
-@kernel
+@compiled
 def _add(firsts: NDArray, seconds: NDArray, strengths: NDArray, values: NDArray, sums: NDArray) -> None:
     for link in range(len(firsts)):
         first, second, strength = np.uintp(firsts[link]), np.uintp(seconds[link]), strengths[link]

@@ -87,7 +87,7 @@ def estimate(points: Points, memberships: NDArray, floor: NDArray) -> Gaussians:
     return Gaussians(raw.means, raw.covariances, raw.priors**_PRIOR_POWER / (raw.priors**_PRIOR_POWER).sum())
 
 
-class Problem(NamedTuple):
+class MixtureData(NamedTuple):
     """Points whose weights sum to 1, with their covariance floor and `background`."""
 
     points: Points
@@ -95,7 +95,7 @@ class Problem(NamedTuple):
     rest: NDArray
 
     @classmethod
-    def of(cls, points: Points, floor: NDArray) -> "Problem":
+    def of(cls, points: Points, floor: NDArray) -> "MixtureData":
         return cls(points, floor, background(points, floor))
 
     def refined(self, classes: Gaussians, steps: int, tolerance: float = 0) -> tuple[Gaussians, list[float]]:
@@ -107,7 +107,7 @@ class Problem(NamedTuple):
             movements.append(movement(self.points, before.means, classes.means))
         return classes, movements
 
-    def merit(self, classes: Gaussians) -> float:
+    def log_likelihood(self, classes: Gaussians) -> float:
         """The mean log density under each point's best class, which favours classes that barely overlap."""
         return float(np.maximum(classes.scores(self.points)[0].max(0), self.rest) @ self.points.padded_weights)
 

@@ -7,7 +7,7 @@ from rsseg.cluster.rules import Rule
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FitResult:
     shared: Rule
     """The rule of all sites together, for points that belong to none."""
     by_site: list[Rule] = field(default_factory=list)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.engine import Options, Prototypes, State, settle
+from rsseg.cluster.engine import Options, Prototypes, State, iterate
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.sweep import Distance
 
@@ -45,15 +45,15 @@ def best_start(
     # Squared distances would seed a robust method on the very outliers that it should ignore.
     power = 0.25 if kind.distance == Distance.INSENSITIVE else 1
     seeds = [spread_seeds(few, count, rng, power) for _ in range(restarts)]
-    trials = [settle(few, replace(kind, centres=centres), rough)[0] for centres in seeds]
+    trials = [iterate(few, replace(kind, centres=centres), rough)[0] for centres in seeds]
     return min(trials, key=lambda trial: trial.objective).prototypes
 
 
-def settle_whole(
+def iterate_with_reseeding(
     points: Points, start: Prototypes, options: Options, rng: np.random.Generator
 ) -> tuple[State, list[float]]:
-    """Like `settle`, but a cluster that ends up strongest nowhere starts again at the worst-served point."""
-    state, movements = settle(points, start, options)
+    """Like `iterate`, but a cluster that ends up strongest nowhere starts again at the worst-served point."""
+    state, movements = iterate(points, start, options)
     few = points.sample(8 * _TRIAL_POINTS, rng)
     for _ in range(_RESEEDS):
         centres = state.prototypes.centres.copy()
@@ -62,7 +62,7 @@ def settle_whole(
             break
         for cluster in idle:
             centres[cluster] = few.values[:, (few.weights * squared_distances(centres.T, few.values).min(0)).argmax()]
-        state, movements = settle(points, replace(state.prototypes, centres=centres), options)
+        state, movements = iterate(points, replace(state.prototypes, centres=centres), options)
     return state, movements
 
 

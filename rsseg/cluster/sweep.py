@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from rsseg.core.jit import inlined, kernel
+from rsseg.core.jit import compiled, inlined
 from rsseg.core.simd import LANES, exp, full, load, log, sqrt, store, total, where
 
 BLOCK = 256
@@ -60,7 +60,7 @@ class Sums(NamedTuple):
     """(1,)"""
 
 
-@kernel
+@compiled
 def sweep(
     points: NDArray,
     weights: NDArray,

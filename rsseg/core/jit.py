@@ -14,11 +14,11 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "n
 _INLINE_OPTIONS: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere writable: compile in each process
-        compiled.enable_caching()
-    return compiled
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,6 +26,6 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(**_OPTIONS, **_INLINE_OPTIONS)(function)
 
 
-@kernel
+@compiled
 def wake() -> None:
     """A process's first kernel spends a quarter of a second starting numba. This one lets that overlap with reading."""

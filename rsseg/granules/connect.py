@@ -7,7 +7,7 @@ granule that they touch. Only a piece that nodata cuts off from every granule ke
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, bits, count_bits, load, lowest_bit
 from rsseg.granules.slic import DISTANCE_UNIT, Superpixels
 
@@ -18,7 +18,7 @@ REACH = 4
 _WORD = 64
 
 
-def connect(superpixels: Superpixels, step: int) -> NDArray[np.int32]:
+def connect(superpixels: Superpixels, cell_size: int) -> NDArray[np.int32]:
     """Mend the labels and distances in place, and return the flat places of the pixels that stay cut off."""
     labels = superpixels.labels
     starts, parents, sizes, orphans = (np.empty(labels.size + 1, np.int32) for _ in range(4))
@@ -35,12 +35,12 @@ def connect(superpixels: Superpixels, step: int) -> NDArray[np.int32]:
         *superpixels.guide_offsets,
         superpixels.seeds,
         superpixels.distances,
-        step,
+        cell_size,
     )
     return orphans[:left].copy()
 
 
-@kernel
+@compiled
 def _join_runs(labels: NDArray, width: int, starts: NDArray, parents: NDArray, here: NDArray, above: NDArray) -> int:
     """Union-find over runs of one label along rows; a piece's root is its first run. Returns the number of runs.
 
@@ -80,7 +80,7 @@ def _join_runs(labels: NDArray, width: int, starts: NDArray, parents: NDArray, h
     return runs
 
 
-@kernel
+@compiled
 def _orphans(labels: NDArray, starts: NDArray, parents: NDArray, sizes: NDArray, largest: NDArray, out: NDArray) -> int:
     """List the pixels outside their granule's largest piece, and negate their labels."""
     for run in range(len(parents)):
@@ -104,7 +104,7 @@ def _orphans(labels: NDArray, starts: NDArray, parents: NDArray, sizes: NDArray,
     return count
 
 
-@kernel
+@compiled
 def _adopt(
     labels: NDArray,
     orphans: NDArray,
@@ -114,16 +114,16 @@ def _adopt(
     column_offsets: NDArray,
     seeds: NDArray,
     distances: NDArray,
-    step: int,
+    cell_size: int,
 ) -> int:
     height, width = labels.shape
     flat = labels.reshape(-1)
     count = len(orphans)
-    for _ in range(SPAN * step):
+    for _ in range(SPAN * cell_size):
         for orphan in range(count):
             pixel = orphans[orphan]
             row, column = np.uint32(pixel) // np.uint32(width), np.uint32(pixel) % np.uint32(width)
-            cell_row, cell_column = row // np.uint32(step), column // np.uint32(step)
+            cell_row, cell_column = row // np.uint32(cell_size), column // np.uint32(cell_size)
             first = row_offsets[row] + column_offsets[column]
             least, adopter = np.float32(np.inf), np.intp(0)
             for gap in (-width * (row > 0), -1 * (column > 0), 1 * (column < width - 1), width * (row < height - 1)):
@@ -137,7 +137,7 @@ def _adopt(
                 adopter += (distance < least) * (neighbour - adopter)
                 least = min(distance, least)
             adopters[orphan] = adopter
-            phase = np.uintp(row % np.uint32(step) * step + column % np.uint32(step))
+            phase = np.uintp(row % np.uint32(cell_size) * cell_size + column % np.uint32(cell_size))
             distances[cell_row, np.uintp(cell_column // LANES), phase, np.uintp(cell_column % LANES)] = min(
                 least / DISTANCE_UNIT + 1, 255
             )

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, aligned_zeros, exp, full, load, padded, store
-from rsseg.granules.table import NEIGHBOURS, Granules
+from rsseg.granules.table import NEIGHBOURS, GranuleTable
 
 _TINY = 1e-12
 
@@ -24,7 +24,7 @@ class Graph:
     margin: int
 
     @classmethod
-    def of(cls, granules: Granules) -> Graph:
+    def of(cls, granules: GranuleTable) -> Graph:
         """Links as strong as the borders are long."""
         width, cells = granules.weight.shape[1], granules.weight.size
         gaps = np.array([down * width + across for down, across in NEIGHBOURS[: len(granules.borders)]])
@@ -75,7 +75,7 @@ def _with_margins(values: NDArray, margin: int) -> NDArray[np.float32]:
     return wide
 
 
-@kernel
+@compiled
 def _weaken(links: NDArray, gaps: NDArray, margin: int, features: NDArray, factor: float, out: NDArray) -> None:
     for cell in range(margin, links.shape[1] - margin, LANES):
         for link in range(len(gaps)):
@@ -86,7 +86,7 @@ def _weaken(links: NDArray, gaps: NDArray, margin: int, features: NDArray, facto
             store(out, (link, cell), load(links, (link, cell)) * exp(max(distance * factor, -20.0)))
 
 
-@kernel
+@compiled
 def _sum_links(links: NDArray, gaps: NDArray, margin: int, out: NDArray) -> None:
     for cell in range(margin, links.shape[1] - margin, LANES):
         strength = full(links, 0)
@@ -95,7 +95,7 @@ def _sum_links(links: NDArray, gaps: NDArray, margin: int, out: NDArray) -> None
         store(out, (0, cell), strength)
 
 
-@kernel
+@compiled
 def _step(
     links: NDArray,
     gaps: NDArray,

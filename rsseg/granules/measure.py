@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, aligned_zeros, bits, load, lowest_bit, store, transpose
 from rsseg.granules.connect import SPAN
 from rsseg.granules.scaling import Scaling, centred
-from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, Granules
+from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, GranuleTable
 from rsseg.scenes.scene import Pixels
 
 _GREY_LEVELS_PER_SPREAD = 8
@@ -16,10 +16,12 @@ _HALF = LANES // 2
 _NO_LINK = len(NEIGHBOURS)
 
 
-def measure(pixels: Pixels, labels: NDArray, scaling: Scaling, step: int, core: Box, cooccurrence: bool) -> Granules:
+def measure(
+    pixels: Pixels, labels: NDArray, scaling: Scaling, cell_size: int, core: Box, cooccurrence: bool
+) -> GranuleTable:
     """The table of the cells in `core`."""
-    rows, columns = (side // step for side in labels.shape)
-    reach = core.grown(SPAN).scaled(step).grown(1).clipped(Box(0, 0, *labels.shape))
+    rows, columns = (side // cell_size for side in labels.shape)
+    reach = core.grown(SPAN).scaled(cell_size).grown(1).clipped(Box(0, 0, *labels.shape))
     with_rim = Box(-1, -1, rows + 1, columns + 1)
     bands = len(pixels.values)
 
@@ -40,12 +42,12 @@ def measure(pixels: Pixels, labels: NDArray, scaling: Scaling, step: int, core: 
     texture = np.empty((0, *core.shape), np.float32)
     if cooccurrence:
         texture = planes(_cooccurrence(pixels, labels, scaling, len(sums))).astype(np.float32)
-    return Granules(
+    return GranuleTable(
         weight, mean, spread, texture, np.ascontiguousarray(planes(borders)[:_NO_LINK].clip(0, 255), np.uint8)
     )
 
 
-@kernel
+@compiled
 def _add_moments(
     values: NDArray,
     valid: NDArray,
@@ -73,7 +75,7 @@ def _add_moments(
                     store(sums, target, load(sums, target) + load(by_pixel, (lane, 0)))
 
 
-@kernel
+@compiled
 def _finish_moments(
     sums: NDArray, centre: NDArray, core: Box, stride: int, weight: NDArray, mean: NDArray, spread: NDArray
 ) -> None:
@@ -90,7 +92,7 @@ def _finish_moments(
                 )
 
 
-@kernel
+@compiled
 def _add_borders(labels: NDArray, box: Box, link_of_gap: NDArray, borders: NDArray) -> None:
     """Count each pixel side at the lower of its two labels; nodata, being 0, collects its own.
 
@@ -133,7 +135,7 @@ def _cooccurrence(pixels: Pixels, labels: NDArray, scaling: Scaling, count: int)
     return np.stack([contrast, correlation, np.where(sums[:, 0] > 0, homogeneity, 1)], 1)
 
 
-@kernel
+@compiled
 def _add_pairs(grey: NDArray, labels: NDArray, sums: NDArray) -> None:
     for down, across in ((0, 1), (1, 0)):
         for row in range(labels.shape[0] - down):
@@ -147,43 +149,47 @@ def _add_pairs(grey: NDArray, labels: NDArray, sums: NDArray) -> None:
                     sums[np.uintp(labels[row, column]), index] += term * inside
 
 
-def owners_of(labels: NDArray, step: int, core: Box) -> NDArray[np.uint8]:
+def owners_of(labels: NDArray, cell_size: int, core: Box) -> NDArray[np.uint8]:
     """The labels of the pixels in the cells of `core`, in the compact form that `Tile.owners` keeps."""
-    stride = labels.shape[1] // step + 2
+    stride = labels.shape[1] // cell_size + 2
     owner_of_gap = np.full(2 * SPAN * stride + 2 * SPAN + 2, NO_GRANULE, np.uint8)
     for owner in range(NO_GRANULE):
         down, across = divmod(owner, 2 * SPAN + 1)
         owner_of_gap[down * stride + across] = owner
-    owners = np.empty(core.scaled(step).shape, np.uint8)
-    corners = (core.left + 1 - SPAN + np.arange(owners.shape[1]) // step).astype(np.int32)
-    _encode(labels, core.scaled(step), step, stride, corners, owner_of_gap, owners)
+    owners = np.empty(core.scaled(cell_size).shape, np.uint8)
+    corners = (core.left + 1 - SPAN + np.arange(owners.shape[1]) // cell_size).astype(np.int32)
+    _encode(labels, core.scaled(cell_size), cell_size, stride, corners, owner_of_gap, owners)
     return owners
 
 
-@kernel
+@compiled
 def _encode(
-    labels: NDArray, box: Box, step: int, stride: int, corners: NDArray, owner_of_gap: NDArray, owners: NDArray
+    labels: NDArray, box: Box, cell_size: int, stride: int, corners: NDArray, owner_of_gap: NDArray, owners: NDArray
 ) -> None:
     for row in range(box.top, box.bottom):
-        first, these, out = (row // step + 1 - SPAN) * stride, labels[row, box.left : box.right], owners[row - box.top]
+        first, these, out = (
+            (row // cell_size + 1 - SPAN) * stride,
+            labels[row, box.left : box.right],
+            owners[row - box.top],
+        )
         for column in range(len(out)):
             gap = these[column] - first - corners[column] if these[column] else len(owner_of_gap) - 1
             out[column] = owner_of_gap[np.uintp(gap)]
 
 
-def cells_of(owners: NDArray[np.uint8], step: int, tile: Box, window: Box) -> NDArray[np.int32]:
+def cells_of(owners: NDArray[np.uint8], cell_size: int, tile: Box, window: Box) -> NDArray[np.int32]:
     """For each pixel of the cells `tile`, 1 + its granule's flat index among the cells `window`; 0 for nodata."""
     down, across = np.divmod(np.arange(NO_GRANULE + 1), 2 * SPAN + 1)
     gaps = ((down - SPAN) * window.shape[1] + across - SPAN).astype(np.int32)
     gaps[NO_GRANULE] = -(2**30)
-    firsts = 1 + (tile.top - window.top + np.arange(owners.shape[0]) // step) * window.shape[1]
-    own_columns = (tile.left - window.left + np.arange(owners.shape[1]) // step).astype(np.int32)
+    firsts = 1 + (tile.top - window.top + np.arange(owners.shape[0]) // cell_size) * window.shape[1]
+    own_columns = (tile.left - window.left + np.arange(owners.shape[1]) // cell_size).astype(np.int32)
     cells = np.empty(owners.shape, np.int32)
     _decode(np.array(owners), gaps, firsts, own_columns, cells)
     return cells
 
 
-@kernel
+@compiled
 def _decode(owners: NDArray, gaps: NDArray, firsts: NDArray, own_columns: NDArray, cells: NDArray) -> None:
     for row in range(owners.shape[0]):
         first = firsts[row]

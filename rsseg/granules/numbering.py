@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.workers import Workers
 from rsseg.granules.tiles import Tiling
 
@@ -47,14 +47,14 @@ def _label_by_cell(tiling: Tiling, labels: NDArray, is_used: NDArray, tile: Box)
     rows, columns = np.ogrid[found.work.top - 1 : found.work.bottom + 1, found.work.left - 1 : found.work.right + 1]
     numbers = (1 + rows * tiling.cells.right + columns).astype(np.int32).ravel()
     numbers[0] = 0
-    work = found.work.scaled(tiling.step)
+    work = found.work.scaled(tiling.cell_size)
     _renumber(found.superpixels.labels[box.within(work)], numbers, is_used, labels[box.within(tiling.scene.grid.box)])
     rows, columns = np.divmod(found.cut_off.astype(np.intp), work.shape[1]) + np.array([[work.top], [work.left]])
     is_inside = (box.top <= rows) & (rows < box.bottom) & (box.left <= columns) & (columns < box.right)
     return rows[is_inside] * labels.shape[1] + columns[is_inside]
 
 
-@kernel
+@compiled
 def _renumber(labels: NDArray, numbers: NDArray, is_used: NDArray, out: NDArray) -> None:
     for row in range(labels.shape[0]):
         for column in range(labels.shape[1]):

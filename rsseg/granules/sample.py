@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rsseg.core.grid import Box
 from rsseg.core.workers import Workers
 from rsseg.granules.store import Occupancy, Store, occupied_patches
-from rsseg.granules.table import Granules
+from rsseg.granules.table import GranuleTable
 from rsseg.granules.tiles import PATCH
 
 CONTEXT = 2
@@ -19,7 +19,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class GranuleSample(NamedTuple):
-    granules: Granules
+    granules: GranuleTable
     """The patches with their context, one below the other."""
     chosen: NDArray[np.intp]
     """The flat indices in `granules` of the sampled granules."""
@@ -40,7 +40,7 @@ class GranuleSample(NamedTuple):
         tables, chosen, cells, weights = zip(*samples, strict=True)
         starts = np.cumsum([0, *(table.weight.size for table in tables[:-1])])
         chosen = tuple(own + start for own, start in zip(chosen, starts, strict=True))
-        return cls(Granules.stacked(tables), np.hstack(chosen), np.hstack(cells), np.hstack(weights))
+        return cls(GranuleTable.stacked(tables), np.hstack(chosen), np.hstack(cells), np.hstack(weights))
 
 
 def draw_sample(store: Store, occupancy: Sequence[Occupancy], budget: int, workers: Workers) -> GranuleSample:
@@ -55,7 +55,7 @@ def draw_sample(store: Store, occupancy: Sequence[Occupancy], budget: int, worke
     tasks = [(tile, own - end + held.patches) for tile, own, end, held in shares if len(own)]
     corners, tables = zip(*workers.map(partial(_read_patches, store), tasks), strict=True)
 
-    table, side = Granules.stacked(tables), PATCH + 2 * CONTEXT
+    table, side = GranuleTable.stacked(tables), PATCH + 2 * CONTEXT
     in_patch = np.pad(np.ones((PATCH, PATCH), bool), CONTEXT)
     patch, rows, columns = np.nonzero(in_patch & (table.weight.reshape(-1, side, side) > 0))
     chosen = (patch * side + rows) * side + columns
@@ -64,8 +64,8 @@ def draw_sample(store: Store, occupancy: Sequence[Occupancy], budget: int, worke
     return GranuleSample(table, chosen, cells, weights * np.float32(pixels / weights.sum(dtype=float)))
 
 
-def _read_patches(store: Store, task: tuple[Box, NDArray]) -> tuple[NDArray, Granules]:
+def _read_patches(store: Store, task: tuple[Box, NDArray]) -> tuple[NDArray, GranuleTable]:
     tile, picks = task
     corners = occupied_patches(store.weights(tile))[picks] + (tile.top, tile.left)
     boxes = [Box(top, left, top + PATCH, left + PATCH).grown(CONTEXT) for top, left in corners.tolist()]
-    return corners, Granules.stacked(store.windows(boxes))
+    return corners, GranuleTable.stacked(store.windows(boxes))

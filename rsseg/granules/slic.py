@@ -1,10 +1,10 @@
 """Multiband SLIC (Achanta et al. 2012, doi:10.1109/TPAMI.2012.120) on a fixed grid of cells.
 
-Each cell of step x step pixels holds one seed, and a pixel chooses among the seeds of the nine cells around it. So a
-granule is named by its cell, and a pixel's label depends only on pixels within `REACH` cells.
+Each square cell of pixels holds one seed, and a pixel chooses among the seeds of the nine cells around it. So a
+granule is named by its cell, and a pixel's label depends only on pixels within `reach` cells.
 
 Pixels are regrouped so that the lanes of a vector are neighbouring cells, at the same place (the "phase") within each
-cell. The nine candidates of sixteen pixels are then nine plain loads, whatever the step.
+cell. The nine candidates of sixteen pixels are then nine plain loads, whatever the cell size.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.jit import inlined, kernel
+from rsseg.core.jit import compiled, inlined
 from rsseg.core.simd import LANES, aligned_empty, aligned_zeros, full, load, rounded, store, transpose, where
 from rsseg.granules.scaling import Scaling, centred
 from rsseg.scenes.scene import Pixels
@@ -45,17 +45,17 @@ class Superpixels(NamedTuple):
     """(label, 2 + channel): each centre's cell row, cell column and spectrum. Label 0 is infinitely far."""
 
 
-def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float) -> Superpixels:
+def superpixels(pixels: Pixels, scaling: Scaling, cell_size: int, compactness: float) -> Superpixels:
     """`pixels` hold whole cells, and a multiple of LANES of them across. Their values are not float64."""
-    rows, columns = (side // step for side in pixels.valid.shape)
+    rows, columns = (side // cell_size for side in pixels.valid.shape)
     blocks, channels = columns // LANES, len(scaling.projection)
-    guide = aligned_empty((rows, blocks, step * step, channels, LANES), np.int16)
-    choices, distances = np.empty((2, rows, blocks, step * step, LANES), np.uint8)
-    projected = aligned_zeros((channels + 1, (columns + 1) * step + 4 * LANES))
+    guide = aligned_empty((rows, blocks, cell_size * cell_size, channels, LANES), np.int16)
+    choices, distances = np.empty((2, rows, blocks, cell_size * cell_size, LANES), np.uint8)
+    projected = aligned_zeros((channels + 1, (columns + 1) * cell_size + 4 * LANES))
     _regroup(
         *pixels,
         scaling,
-        step,
+        cell_size,
         aligned_zeros((len(pixels.values), _SPAN)),
         projected,
         aligned_zeros((LANES, LANES)),
@@ -64,51 +64,55 @@ def superpixels(pixels: Pixels, scaling: Scaling, step: int, compactness: float)
     )
 
     centres = np.zeros((rows + 2, _SPECTRUM + channels, blocks * LANES + 2), np.float32)
-    _seed(guide, choices, step, centres)
+    _seed(guide, choices, cell_size, centres)
     terms = aligned_zeros((9, _SPECTRUM + channels, LANES))
-    stiffness = (compactness * GUIDE_UNIT / step) ** 2
+    stiffness = (compactness * GUIDE_UNIT / cell_size) ** 2
     for sweep in range(SWEEPS):
-        phases = phases_of(sweep, step)
+        phases = phases_of(sweep, cell_size)
         block = aligned_zeros((len(phases), _SPECTRUM + channels + 1, LANES))
-        block[:, _COUNT], (block[:, _ROW], block[:, _COLUMN]) = 1, np.divmod(phases[:, None], step)
+        block[:, _COUNT], (block[:, _ROW], block[:, _COLUMN]) = 1, np.divmod(phases[:, None], cell_size)
         sums = np.zeros_like(centres[: len(centres) * (sweep < SWEEPS - 1)])
-        _sweep(guide, choices, distances, phases, centres, sums, terms, block, step, stiffness)
+        _sweep(guide, choices, distances, phases, centres, sums, terms, block, cell_size, stiffness)
         _move(sums, centres)
 
     labels = np.empty(pixels.valid.size + 1, np.int32)[:-1].reshape(pixels.valid.shape)  # `connect` may look one past
     down, across = np.divmod(np.arange(_NO_CHOICE + 1), 3)
-    _label(choices, step, np.where(down < 3, down * (columns + 2) + across, -(2**30)), labels)
+    _label(choices, cell_size, np.where(down < 3, down * (columns + 2) + across, -(2**30)), labels)
     seeds = np.empty((rows + 2, columns + 2, 2 + channels), np.float32)
     seeds[..., 0], seeds[..., 1] = np.ogrid[-1 : rows + 1, -1 : columns + 1]
     for channel in range(channels):
         seeds[..., 2 + channel] = centres[:, _SPECTRUM + channel]
     seeds[0, 0] = np.inf
     return Superpixels(
-        labels, guide, _guide_offsets(guide, labels.shape, step), distances, seeds.reshape(-1, 2 + channels)
+        labels, guide, _guide_offsets(guide, labels.shape, cell_size), distances, seeds.reshape(-1, 2 + channels)
     )
 
 
-def _guide_offsets(guide: NDArray, shape: tuple[int, ...], step: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    (cell_rows, down), (cell_columns, across) = (np.divmod(np.arange(side), step) for side in shape)
+def _guide_offsets(guide: NDArray, shape: tuple[int, ...], cell_size: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    (cell_rows, down), (cell_columns, across) = (np.divmod(np.arange(side), cell_size) for side in shape)
     a_row, a_block, a_phase = (guide[(0,) * depth].size for depth in (1, 2, 3))
     return (
-        cell_rows * a_row + down * step * a_phase,
+        cell_rows * a_row + down * cell_size * a_phase,
         cell_columns // LANES * a_block + across * a_phase + cell_columns % LANES,
     )
 
 
-def phases_of(sweep: int, step: int) -> NDArray[np.intp]:
+def phases_of(sweep: int, cell_size: int) -> NDArray[np.intp]:
     """Before the last sweep, alternate colours of a chessboard place the centres about as well as all pixels would."""
-    phases = np.arange(step * step)
-    return phases if sweep == SWEEPS - 1 or step < 4 else phases[(phases // step + phases % step + sweep) % 2 == 0]
+    phases = np.arange(cell_size * cell_size)
+    return (
+        phases
+        if sweep == SWEEPS - 1 or cell_size < 4
+        else phases[(phases // cell_size + phases % cell_size + sweep) % 2 == 0]
+    )
 
 
-@kernel
+@compiled
 def _regroup(
     values: NDArray,
     valid: NDArray,
     scaling: Scaling,
-    step: int,
+    cell_size: int,
     bands: NDArray,
     projected: NDArray,
     square: NDArray,
@@ -120,12 +124,12 @@ def _regroup(
     for row in range(valid.shape[0]):
         for start in range(0, valid.shape[1], _SPAN):
             _project(values, valid, row, start, min(_SPAN, valid.shape[1] - start), scaling, bands, projected)
-        cell_row, first_phase = row // step, row % step * step
+        cell_row, first_phase = row // cell_size, row % cell_size * cell_size
         for block in range(guide.shape[1]):
             for plane in range(channels + 1):
-                for first in range(0, step, LANES):
-                    transpose(projected, (plane, block * LANES * step + first), step, square)
-                    for across in range(min(step - first, LANES)):
+                for first in range(0, cell_size, LANES):
+                    transpose(projected, (plane, block * LANES * cell_size + first), cell_size, square)
+                    for across in range(min(cell_size - first, LANES)):
                         phase, value = first_phase + first + across, load(square, (across, 0))
                         if plane < channels:
                             store(guide, (cell_row, block, phase, plane, 0), value)
@@ -161,15 +165,15 @@ def _project(
                 )
 
 
-@kernel
-def _seed(guide: NDArray, choices: NDArray, step: int, centres: NDArray) -> None:
+@compiled
+def _seed(guide: NDArray, choices: NDArray, cell_size: int, centres: NDArray) -> None:
     """Start each centre at the mean of its cell's valid pixels."""
     for row in range(guide.shape[0]):
         for index in range(guide.shape[1]):
             count = rows = columns = full(centres, 0)
-            for down in range(step):
-                for across in range(step):
-                    one = where(load(choices, (row, index, down * step + across, 0)) < _NO_CHOICE, 1, 0)
+            for down in range(cell_size):
+                for across in range(cell_size):
+                    one = where(load(choices, (row, index, down * cell_size + across, 0)) < _NO_CHOICE, 1, 0)
                     count, rows, columns = count + one, rows + one * down, columns + one * across
             share, column = 1 / max(count, 1), index * LANES + 1
             store(centres, (row + 1, _COUNT, column), count)
@@ -177,12 +181,12 @@ def _seed(guide: NDArray, choices: NDArray, step: int, centres: NDArray) -> None
             store(centres, (row + 1, _COLUMN, column), columns * share)
             for channel in range(guide.shape[3]):
                 whole = full(centres, 0)
-                for phase in range(step * step):
+                for phase in range(cell_size * cell_size):
                     whole += load(guide, (row, index, phase, channel, 0))
                 store(centres, (row + 1, _SPECTRUM + channel, column), whole * share)
 
 
-@kernel
+@compiled
 def _move(sums: NDArray, centres: NDArray) -> None:
     """A centre that won no pixel stays where it is."""
     for row in range(len(sums)):
@@ -194,7 +198,7 @@ def _move(sums: NDArray, centres: NDArray) -> None:
                 store(centres, place, where(count > 0, load(sums, place) * share, load(centres, place)))
 
 
-@kernel
+@compiled
 def _sweep(
     guide: NDArray,
     choices: NDArray,
@@ -204,7 +208,7 @@ def _sweep(
     sums: NDArray,
     terms: NDArray,
     block: NDArray,
-    step: int,
+    cell_size: int,
     stiffness: float,
 ) -> None:
     """Let the pixels at `phases` choose their nearest centres, and fill `sums` or, if that is empty, `distances`.
@@ -214,7 +218,7 @@ def _sweep(
     planes = centres.shape[1]
     for row in range(guide.shape[0]):
         for index in range(guide.shape[1]):
-            _expand_distances(centres, row, index * LANES, step, stiffness, terms)
+            _expand_distances(centres, row, index * LANES, cell_size, stiffness, terms)
             for place, phase in enumerate(phases):
                 for plane in range(_SPECTRUM, planes):
                     store(block, (place, plane, 0), load(guide, (row, index, phase, plane - _SPECTRUM, 0)))
@@ -233,17 +237,19 @@ def _sweep(
                     )
                     store(choices, (row, index, phase, 0), choice)
             if len(sums):
-                _add_up(block, row, index * LANES, step, terms, sums)
+                _add_up(block, row, index * LANES, cell_size, terms, sums)
 
 
 @inlined
-def _expand_distances(centres: NDArray, row: int, column: int, step: int, stiffness: float, terms: NDArray) -> None:
+def _expand_distances(
+    centres: NDArray, row: int, column: int, cell_size: int, stiffness: float, terms: NDArray
+) -> None:
     """Write each candidate's squared distance, less the pixel's own square, as a linear form in the pixel's planes."""
     for candidate in range(9):
         down, across = candidate // 3, candidate % 3
         constant = full(centres, 0)
         for plane in range(_ROW, centres.shape[1]):
-            centre = load(centres, (row + down, plane, column + across)) + _shift(plane, down, across, step)
+            centre = load(centres, (row + down, plane, column + across)) + _shift(plane, down, across, cell_size)
             weighted = centre * (stiffness if plane < _SPECTRUM else 1.0)
             constant += centre * weighted
             store(terms, (candidate, plane, 0), weighted * -2)
@@ -277,7 +283,7 @@ def _add_terms(distances: Any, value: Any, terms: NDArray, first: int, plane: in
 
 
 @inlined
-def _add_up(block: NDArray, row: int, column: int, step: int, parts: NDArray, sums: NDArray) -> None:
+def _add_up(block: NDArray, row: int, column: int, cell_size: int, parts: NDArray, sums: NDArray) -> None:
     planes = sums.shape[1]
     for first in range(0, 9, 3):
         for plane in range(planes):
@@ -295,24 +301,27 @@ def _add_up(block: NDArray, row: int, column: int, step: int, parts: NDArray, su
         for down in range(3):
             count = load(parts, (3 * down + across, _COUNT, 0))
             for plane in range(planes):
-                part = load(parts, (3 * down + across, plane, 0)) - count * _shift(plane, down, across, step)
+                part = load(parts, (3 * down + across, plane, 0)) - count * _shift(plane, down, across, cell_size)
                 target = (row + down, plane, column + across)
                 store(sums, target, load(sums, target) + part)
 
 
 @inlined
-def _shift(plane: int, down: int, across: int, step: int) -> int:
+def _shift(plane: int, down: int, across: int, cell_size: int) -> int:
     """How far a candidate's cell lies from the pixel's own, in one plane."""
-    return step * (down - 1 if plane == _ROW else across - 1 if plane == _COLUMN else 0)
+    return cell_size * (down - 1 if plane == _ROW else across - 1 if plane == _COLUMN else 0)
 
 
-@kernel
-def _label(choices: NDArray, step: int, offsets: NDArray, labels: NDArray) -> None:
-    columns = labels.shape[1] // step
+@compiled
+def _label(choices: NDArray, cell_size: int, offsets: NDArray, labels: NDArray) -> None:
+    columns = labels.shape[1] // cell_size
     for row in range(labels.shape[0]):
         for block in range(choices.shape[1]):
-            corner = row // step * (columns + 2) + block * LANES
-            for across in range(step):
-                own, first = choices[row // step, block, row % step * step + across], block * LANES * step + across
+            corner = row // cell_size * (columns + 2) + block * LANES
+            for across in range(cell_size):
+                own, first = (
+                    choices[row // cell_size, block, row % cell_size * cell_size + across],
+                    block * LANES * cell_size + across,
+                )
                 for lane in range(LANES):
-                    labels[row, np.uintp(first + lane * step)] = max(corner + lane + offsets[own[lane]], 0)
+                    labels[row, np.uintp(first + lane * cell_size)] = max(corner + lane + offsets[own[lane]], 0)

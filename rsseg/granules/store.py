@@ -16,7 +16,7 @@ from rsseg.core.files import replacing
 from rsseg.core.grid import Box
 from rsseg.core.keys import key_of
 from rsseg.errors import OutputError
-from rsseg.granules.table import NEIGHBOURS, Granules, Strays, Tile
+from rsseg.granules.table import NEIGHBOURS, GranuleTable, ThinPixels, Tile
 from rsseg.granules.tiles import PATCH, Tiling
 
 FOLDER_PREFIX = "granules-"
@@ -43,14 +43,14 @@ class Store:
     @cached_property
     def folder(self) -> Path:
         scene, tiling = self.tiling.scene, self.tiling
-        settings = (tiling.step, tiling.side, tiling.compactness, tiling.cooccurrence)
+        settings = (tiling.cell_size, tiling.side, tiling.compactness, tiling.cooccurrence)
         return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.name, self.scene_key, scene.bands, settings))
 
     def missing_bytes(self) -> int:
         """About how much more disk this scene will take."""
-        if self.tiling.step == 1:
+        if self.tiling.cell_size == 1:
             return 0
-        pixels, bands = self.tiling.step**2, len(self.tiling.scene.bands)
+        pixels, bands = self.tiling.cell_size**2, len(self.tiling.scene.bands)
         a_cell = pixels + 4 + 8 * bands + len(NEIGHBOURS) + round(_STRAY_SHARE * pixels * 4 * (1 + bands))
         return sum(
             a_cell * tile.shape[0] * tile.shape[1] for tile in self.tiling.tiles() if not self._path(tile).exists()
@@ -67,7 +67,7 @@ class Store:
         return Occupancy(int(np.count_nonzero(weight)), len(occupied_patches(weight)), int(weight.sum(dtype=float)))
 
     def weights(self, tile: Box) -> NDArray:
-        return self.tiling.scene.read(tile).valid if self.tiling.step == 1 else self.tile(tile).granules.weight
+        return self.tiling.scene.read(tile).valid if self.tiling.cell_size == 1 else self.tile(tile).granules.weight
 
     def tile(self, tile: Box) -> Tile:
         try:
@@ -84,29 +84,30 @@ class Store:
             raise OutputError(
                 f"{self._path(tile)}: these granules are missing or damaged; run again to remake them."
             ) from error
-        return Tile(Granules._make([*planes, borders]), owners, Strays(places, values))
+        return Tile(GranuleTable._make([*planes, borders]), owners, ThinPixels(places, values))
 
-    def pixels(self, cells: Box) -> tuple[NDArray, Strays]:
+    def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
         """The owners and strays of cells that lie within one tile."""
-        step = self.tiling.step
-        if step == 1:
-            return self.tiling.own_cells(cells), Strays.none(len(self.tiling.scene.bands))
+        cell_size = self.tiling.cell_size
+        if cell_size == 1:
+            return self.tiling.own_cells(cells), ThinPixels.none(len(self.tiling.scene.bands))
         (tile,) = self.tiling.tiles(cells)
         _, owners, (places, values) = self.tile(tile)
-        rows, columns = cells.scaled(step).within(tile.scaled(step))
+        rows, columns = cells.scaled(cell_size).within(tile.scaled(cell_size))
         down, across = places // owners.shape[1] - rows.start, places % owners.shape[1] - columns.start
         owners = owners[rows, columns]
         is_inside = (down >= 0) & (down < owners.shape[0]) & (across >= 0) & (across < owners.shape[1])
-        return owners, Strays((down * owners.shape[1] + across)[is_inside], values.compress(is_inside, axis=1))
+        return owners, ThinPixels((down * owners.shape[1] + across)[is_inside], values.compress(is_inside, axis=1))
 
-    def windows(self, boxes: list[Box]) -> list[Granules]:
+    def windows(self, boxes: list[Box]) -> list[GranuleTable]:
         """The granules of boxes that lie near each other. They may reach outside the scene."""
-        if self.tiling.step == 1:
+        if self.tiling.cell_size == 1:
             return [self.tiling.pixel_granules(box).without_outward_links() for box in boxes]
         needed = [self.tiling.tiles(box) for box in boxes]
         tables = {tile: self.tile(tile).granules for tile in set().union(*needed)}
         return [
-            Granules.assembled(box, [(t, tables[t]) for t in tiles]) for box, tiles in zip(boxes, needed, strict=True)
+            GranuleTable.assembled(box, [(t, tables[t]) for t in tiles])
+            for box, tiles in zip(boxes, needed, strict=True)
         ]
 
     def means_at(self, cells: NDArray) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
@@ -116,7 +117,7 @@ class Store:
         corners = cells // tiling.side * tiling.side
         for top, left in np.unique(corners, axis=0).tolist():
             tile = Box(top, left, top + tiling.side, left + tiling.side).clipped(tiling.cells)
-            values, weight = tiling.scene.read(tile) if tiling.step == 1 else self.tile(tile).granules[1::-1]
+            values, weight = tiling.scene.read(tile) if tiling.cell_size == 1 else self.tile(tile).granules[1::-1]
             inside = (corners == (top, left)).all(1)
             rows, columns = (cells[inside] - (top, left)).T
             means[:, inside], is_valid[inside] = values[:, rows, columns], weight[rows, columns] > 0

@@ -18,7 +18,7 @@ NO_GRANULE = (2 * SPAN + 1) ** 2
 """A pixel's `owner` counts through the cells within SPAN of its own, in row order; this value is nodata."""
 
 
-class Granules(NamedTuple):
+class GranuleTable(NamedTuple):
     """Every array ends in (cell row, cell column), and all but the uint8 `borders` are float32.
 
     A cell with no granule is 0 in all."""
@@ -35,14 +35,14 @@ class Granules(NamedTuple):
     """(neighbour, ...): the pixel sides shared with each of the first NEIGHBOURS."""
 
     @classmethod
-    def none(cls, shape: tuple[int, int], bands: int, cooccurrence: bool) -> Granules:
+    def none(cls, shape: tuple[int, int], bands: int, cooccurrence: bool) -> GranuleTable:
         planes = (np.zeros((*count, *shape), np.float32) for count in ((), (bands,), (bands,), (3 * cooccurrence,)))
         return cls._make([*planes, np.zeros((len(NEIGHBOURS), *shape), np.uint8)])
 
-    def cut(self, rows: slice, columns: slice) -> Granules:
-        return Granules(*(plane[..., rows, columns] for plane in self))
+    def cut(self, rows: slice, columns: slice) -> GranuleTable:
+        return GranuleTable(*(plane[..., rows, columns] for plane in self))
 
-    def without_outward_links(self) -> Granules:
+    def without_outward_links(self) -> GranuleTable:
         borders = self.borders.copy()
         for plane, (down, across) in zip(borders, NEIGHBOURS, strict=False):
             plane[max(len(plane) - down, 0) :] = 0
@@ -51,7 +51,7 @@ class Granules(NamedTuple):
         return self._replace(borders=borders)
 
     @classmethod
-    def assembled(cls, box: Box, parts: Sequence[tuple[Box, Granules]]) -> Granules:
+    def assembled(cls, box: Box, parts: Sequence[tuple[Box, GranuleTable]]) -> GranuleTable:
         """The cells of `box`, from the parts that cover some of it."""
         whole = cls(*(np.zeros(plane.shape[:-2] + box.shape, plane.dtype) for plane in parts[0][1]))
         for part_box, part in parts:
@@ -61,12 +61,12 @@ class Granules(NamedTuple):
         return whole.without_outward_links()
 
     @classmethod
-    def stacked(cls, patches: Sequence[Granules]) -> Granules:
+    def stacked(cls, patches: Sequence[GranuleTable]) -> GranuleTable:
         """Equally wide patches with no outward links, one below the other."""
         return cls(*(np.concatenate(planes, axis=-2) for planes in zip(*patches, strict=True)))
 
 
-class Strays(NamedTuple):
+class ThinPixels(NamedTuple):
     """Pixels that stand out from their granule, such as those of a road or stream. They are classed on their own."""
 
     places: NDArray
@@ -75,12 +75,12 @@ class Strays(NamedTuple):
     """(band, stray)"""
 
     @classmethod
-    def none(cls, bands: int) -> Strays:
+    def none(cls, bands: int) -> ThinPixels:
         return cls(np.empty(0, np.int32), np.empty((bands, 0), np.float32))
 
 
 class Tile(NamedTuple):
-    granules: Granules
+    granules: GranuleTable
     owners: NDArray[np.uint8]
     """(row, column) over the tile's whole cells."""
-    strays: Strays
+    strays: ThinPixels

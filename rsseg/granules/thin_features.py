@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, bits, load, lowest_bit, where
 from rsseg.granules.scaling import Scaling
 from rsseg.granules.slic import DISTANCE_UNIT, GUIDE_UNIT, Superpixels
-from rsseg.granules.table import Granules, Strays
+from rsseg.granules.table import GranuleTable, ThinPixels
 from rsseg.scenes.scene import Pixels
 
 _LEAST_SQUARED_DISTANCE, _CALM_VARIANCES = 0.3, 8
@@ -19,7 +19,7 @@ _ALIKE = 0.25
 """A neighbour within this share of that squared distance is like it. In a line, a pixel has two such neighbours."""
 
 
-def thresholds(granules: Granules, scaling: Scaling) -> NDArray[np.float32]:
+def thresholds(granules: GranuleTable, scaling: Scaling) -> NDArray[np.float32]:
     """(cell row, cell column): the squared guide distance at which a pixel stands out. Those on the rim see less."""
     factors = np.divide(1, scaling.spread**2, out=np.zeros_like(scaling.spread), where=scaling.spread > 0)
     variances = np.einsum(
@@ -31,45 +31,45 @@ def thresholds(granules: Granules, scaling: Scaling) -> NDArray[np.float32]:
     return np.maximum(_CALM_VARIANCES * calmest, _LEAST_SQUARED_DISTANCE) * GUIDE_UNIT**2
 
 
-def find_strays(pixels: Pixels, superpixels: Superpixels, core: Box, limits: NDArray) -> Strays:
+def find_thin_pixels(pixels: Pixels, superpixels: Superpixels, core: Box, limits: NDArray) -> ThinPixels:
     """Among the pixels of the cells `core`, to which their places are relative. `limits` are its `thresholds`."""
     rows, blocks, phases, _ = superpixels.distances.shape
-    step, width = math.isqrt(phases), pixels.valid.shape[1]
+    cell_size, width = math.isqrt(phases), pixels.valid.shape[1]
     everywhere = np.full((rows, blocks * LANES), np.inf, np.float32)
     everywhere[core.within(Box(0, 0, *everywhere.shape))] = limits
     candidates = np.empty(pixels.valid.size, np.int32)
-    count = _far_pixels(superpixels.distances, everywhere, step, candidates)
+    count = _far_pixels(superpixels.distances, everywhere, cell_size, candidates)
     guide, labels = superpixels.guide.reshape(-1), superpixels.labels
-    count = _keep_strays(
-        candidates[:count], labels, guide, *superpixels.guide_offsets, superpixels.seeds, everywhere, step
+    count = _keep_linear(
+        candidates[:count], labels, guide, *superpixels.guide_offsets, superpixels.seeds, everywhere, cell_size
     )
     flat = candidates[:count]
-    places = (flat // width - core.top * step) * (core.shape[1] * step) + flat % width - core.left * step
-    return Strays(
+    places = (flat // width - core.top * cell_size) * (core.shape[1] * cell_size) + flat % width - core.left * cell_size
+    return ThinPixels(
         places.astype(np.int32), pixels.values.reshape(len(pixels.values), -1).take(flat, axis=1).astype(np.float32)
     )
 
 
-@kernel
-def _far_pixels(distances: NDArray, limits: NDArray, step: int, out: NDArray) -> int:
+@compiled
+def _far_pixels(distances: NDArray, limits: NDArray, cell_size: int, out: NDArray) -> int:
     count = 0
     for row in range(distances.shape[0]):
         for block in range(distances.shape[1]):
             limit = load(limits, (row, block * LANES)) * (1 / DISTANCE_UNIT)
             limit = where(limit < np.inf, min(limit, 254), limit)
-            for down in range(step):
-                for across in range(step):
-                    far = bits(load(distances, (row, block, down * step + across, 0)) > limit)
+            for down in range(cell_size):
+                for across in range(cell_size):
+                    far = bits(load(distances, (row, block, down * cell_size + across, 0)) > limit)
                     while far:
                         out[count] = (
-                            (row * step + down) * limits.shape[1] + block * LANES + lowest_bit(far)
-                        ) * step + across
+                            (row * cell_size + down) * limits.shape[1] + block * LANES + lowest_bit(far)
+                        ) * cell_size + across
                         count, far = count + 1, far & (far - 1)
     return count
 
 
-@kernel
-def _keep_strays(
+@compiled
+def _keep_linear(
     places: NDArray,
     labels: NDArray,
     guide: NDArray,
@@ -77,7 +77,7 @@ def _keep_strays(
     column_offsets: NDArray,
     seeds: NDArray,
     limits: NDArray,
-    step: int,
+    cell_size: int,
 ) -> int:
     (height, width), channels, count = labels.shape, seeds.shape[1] - 2, 0
     for place in places:
@@ -85,7 +85,7 @@ def _keep_strays(
         label, own, distance = np.uintp(labels[row, column]), row_offsets[row] + column_offsets[column], np.float32(0)
         for channel in range(channels):
             distance += (np.float32(guide[np.uintp(own + channel * LANES)]) - seeds[label, 2 + channel]) ** 2
-        if distance > limits[row // step, column // step]:
+        if distance > limits[row // cell_size, column // cell_size]:
             alike = -1
             for other_row in range(max(row - 1, 0), min(row + 2, height)):
                 for other_column in range(max(column - 1, 0), min(column + 2, width)):

@@ -58,15 +58,15 @@ class Shapes:
         outline = shapely.box(box.left, box.top, box.right, box.bottom)
         return len(_place(self, grid).index.query(outline, "intersects")) > 0
 
-    def draw(self, grid: Grid, box: Box, step: int = 1) -> NDArray[np.uint16]:
-        """The number at the centre of each cell of `step` x `step` pixels; `box` counts such cells."""
+    def draw(self, grid: Grid, box: Box, cell_size: int = 1) -> NDArray[np.uint16]:
+        """The number at the centre of each cell of `cell_size` x `cell_size` pixels; `box` counts such cells."""
         placed = _place(self, grid)
-        top, left, bottom, right = box.scaled(step)
+        top, left, bottom, right = box.scaled(cell_size)
         near = np.sort(placed.index.query(shapely.box(left, top, right, bottom)))
         drawn = np.zeros(box.shape, np.uint16)
         if len(near) and not box.is_empty:
             shapes = zip(placed.index.geometries[near], placed.numbers[near].tolist(), strict=True)
-            rasterize(shapes, out=drawn, transform=Affine(step, 0, left, 0, step, top))
+            rasterize(shapes, out=drawn, transform=Affine(cell_size, 0, left, 0, cell_size, top))
         return drawn
 
 

@@ -37,8 +37,8 @@ class Regions(ABC):
     is_grid: ClassVar[bool]
 
     @abstractmethod
-    def read(self, grid: Grid, box: Box, step: int = 1) -> NDArray[np.uint16]:
-        """The region, from 1, at the centre of each cell of `step` x `step` pixels; 0 outside all polygons.
+    def read(self, grid: Grid, box: Box, cell_size: int = 1) -> NDArray[np.uint16]:
+        """The region, from 1, at the centre of each cell of `cell_size` x `cell_size` pixels; 0 outside all polygons.
 
         `box` counts such cells, and may reach outside the scene.
         """
@@ -56,9 +56,9 @@ class GridRegions(Regions):
     columns: int
     is_grid = True
 
-    def read(self, grid: Grid, box: Box, step: int = 1) -> NDArray[np.uint16]:
+    def read(self, grid: Grid, box: Box, cell_size: int = 1) -> NDArray[np.uint16]:
         def parts(start: int, stop: int, count: int, length: int) -> NDArray[np.uint16]:
-            doubled_centres = (2 * np.arange(start, stop) + 1) * step
+            doubled_centres = (2 * np.arange(start, stop) + 1) * cell_size
             return (doubled_centres * count // (2 * length)).clip(0, count - 1).astype(np.uint16)
 
         rows = parts(box.top, box.bottom, self.rows, grid.height)
@@ -78,8 +78,8 @@ class PolygonRegions(Regions):
     """Each region's whole area, mapped or not; None without a CRS."""
     is_grid = False
 
-    def read(self, grid: Grid, box: Box, step: int = 1) -> NDArray[np.uint16]:
-        return self.shapes.draw(grid, box, step)
+    def read(self, grid: Grid, box: Box, cell_size: int = 1) -> NDArray[np.uint16]:
+        return self.shapes.draw(grid, box, cell_size)
 
     def require_overlap(self, grids: Sequence[Grid]) -> None:
         if not any(self.shapes.touches(grid, grid.box) for grid in grids):

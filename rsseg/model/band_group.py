@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.jit import inlined, kernel
+from rsseg.core.jit import compiled, inlined
 from rsseg.core.simd import LANES, aligned_zeros, full, load, log, padded, sqrt, store, where
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
@@ -164,7 +164,7 @@ def _widened(values: NDArray) -> NDArray[np.float32]:
     return np.require(np.pad(values, ((0, 0), (0, spare))) if spare else values, np.float32, ["C", "W"])
 
 
-@kernel
+@compiled
 def _transform(means: NDArray, spreads: NDArray, group: _Transform, spectra: NDArray, textures: NDArray) -> None:
     """Adds to `spectra` and `textures`."""
     for cell in range(0, spectra.shape[1], LANES):

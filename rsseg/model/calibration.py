@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rsseg.core.workers import Workers
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
-from rsseg.granules.table import Granules
+from rsseg.granules.table import GranuleTable
 from rsseg.model.haze import Haze
 from rsseg.model.shared_ground import Link, Marks, fit_link, marks_of, pairs_with, solve_links
 from rsseg.scenes.scene import Scene
@@ -45,7 +45,7 @@ class Calibration:
     def then(self, gain: NDArray | float, offset: NDArray | float) -> Calibration:
         return Calibration(self.gain * gain, self.offset * gain + offset)
 
-    def apply(self, granules: Granules) -> Granules:
+    def apply(self, granules: GranuleTable) -> GranuleTable:
         if (self.gain == 1).all() and not self.offset.any():
             return granules
         return granules._replace(

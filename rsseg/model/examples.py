@@ -62,7 +62,7 @@ def _of_tile(
     if not codes.any():
         return None
     window = tile.grown(SPAN + space.reach).clipped(tiling.cells)
-    units = cells_of(scene.store.pixels(tile)[0], tiling.step, tile, window)[: codes.shape[0], : codes.shape[1]]
+    units = cells_of(scene.store.pixels(tile)[0], tiling.cell_size, tile, window)[: codes.shape[0], : codes.shape[1]]
     labelled = (codes > 0) & (units > 0)
     classes, cells = codes[labelled].astype(np.intp) - 1, units[labelled] - 1
     lots = np.random.default_rng([scene.number, tile.top, tile.left]).random(len(classes))

@@ -14,7 +14,7 @@ from rsseg.cluster.links import Links
 from rsseg.cluster.points import Points
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
-from rsseg.granules.table import Granules
+from rsseg.granules.table import GranuleTable
 from rsseg.model.band_group import BandGroup
 
 _EDGE = 1.1
@@ -79,7 +79,7 @@ class FeatureSpace:
     def spectrum_rows(self) -> list[int]:
         return [row for views in self.views for row in views.spectrum]
 
-    def features(self, granules: Granules) -> Features:
+    def features(self, granules: GranuleTable) -> Features:
         graph = Graph.of(granules)
         means, spreads = (planes.reshape(len(planes), -1) for planes in (granules.mean, granules.spread))
         spectra, roughnesses = zip(*(group(means, spreads) for group in self.groups), strict=True)

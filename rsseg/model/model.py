@@ -12,7 +12,7 @@ from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.guided import Surroundings
 from rsseg.cluster.rules import Rule
 from rsseg.core.legend import Legend
-from rsseg.granules.table import Granules
+from rsseg.granules.table import GranuleTable
 from rsseg.model.calibration import Calibration, Yardstick
 from rsseg.model.features import FeatureSpace
 from rsseg.model.smoothing import Smoothing
@@ -68,7 +68,7 @@ class Model:
                 fit.surroundings.check(len(self.legend))
         for group in self.space.groups:
             group.check(bands)
-        points = self.space.features(Granules.none((1, 1), bands, self.space.has_cooccurrence)).points
+        points = self.space.features(GranuleTable.none((1, 1), bands, self.space.has_cooccurrence)).points
         for rule in (self.shared, *(rule for fit in self.founders for rule in fit.rules)):
             if not np.isfinite(memberships := rule.memberships(points)).all() or len(memberships) != len(self.legend):
                 raise ValueError("its rules do not give its classes")

@@ -16,7 +16,7 @@ from rsseg.core.grid import Box
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
-from rsseg.granules.table import Strays
+from rsseg.granules.table import ThinPixels
 from rsseg.labels.regions import Regions
 from rsseg.model.features import FeatureSpace
 from rsseg.model.model import Model, SceneFit
@@ -55,7 +55,7 @@ class ScenePainter:
         return sorted(tiling.pixels_of(part) for tile in tiling.tiles() for part in tile.tiles(side, side))
 
     def __call__(self, box: Box) -> PaintedTile:
-        tiling, step = self.store.tiling, self.store.tiling.step
+        tiling, step = self.store.tiling, self.store.tiling.cell_size
         tile = Box(box.top // step, box.left // step, -(-box.bottom // step), -(-box.right // step))
         window = tile.grown(SPAN + self.space.reach + self.smoothing.reach).clipped(tiling.cells)
         (owners, strays), (granules,) = self.store.pixels(tile), self.store.windows([window])
@@ -71,7 +71,7 @@ class ScenePainter:
         ids = ((rows * tiling.cells.right + 1).astype(np.uint32) + columns.astype(np.uint32)).ravel()
         parts = [(memberships, bounds, ids)]
 
-        places, spectra = strays if self.smoothing.stray_doubt else Strays.none(0)
+        places, spectra = strays if self.smoothing.stray_doubt else ThinPixels.none(0)
         hosts = units.take(places)
         if len(places):
             values, calibrated = features.values.take(hosts - 1, axis=1), self.fit.calibration(spectra)
@@ -90,8 +90,8 @@ class ScenePainter:
         if self.regions is None:
             return {}
         tiling = self.store.tiling
-        radius = max(_BLEND_PIXELS // tiling.step, _LEAST_BLEND_CELLS)
-        numbers = self.regions.read(tiling.scene.grid, window.grown(radius), tiling.step)
+        radius = max(_BLEND_PIXELS // tiling.cell_size, _LEAST_BLEND_CELLS)
+        numbers = self.regions.read(tiling.scene.grid, window.grown(radius), tiling.cell_size)
         return {
             number: _box_mean(numbers == number, radius).ravel()
             for number in np.flatnonzero(np.bincount(numbers.ravel())).tolist()

@@ -58,7 +58,7 @@ def marks_of(store: Store) -> Marks:
     cells = np.unique(np.vstack([lattice(_LATTICE, _LATTICE), lattice(2, _RIM), lattice(_RIM, 2)]).astype(int), axis=0)
     cells = cells[: len(cells) * bool(grid.crs)]
     values, is_valid = store.means_at(cells)
-    pixels = np.minimum((cells[is_valid] + 0.5) * store.tiling.step, np.subtract(grid.box.shape, 0.5))
+    pixels = np.minimum((cells[is_valid] + 0.5) * store.tiling.cell_size, np.subtract(grid.box.shape, 0.5))
     return Marks(
         grid.crs.to_wkt() if grid.crs else "",
         np.array(grid.transform * (pixels[:, 1], pixels[:, 0])).T,
@@ -68,7 +68,7 @@ def marks_of(store: Store) -> Marks:
 
 def pairs_with(others: Sequence[Marks], store: Store) -> dict[int, tuple[NDArray, NDArray]]:
     """For each other scene with marks in this one or just outside it: their values, and this scene's stored ones."""
-    grid, step, found = store.tiling.scene.grid, store.tiling.step, {}
+    grid, step, found = store.tiling.scene.grid, store.tiling.cell_size, {}
     for number, marks in enumerate(others):
         if grid.crs and marks.crs:
             pixels = to_pixels(marks.places, CRS.from_wkt(marks.crs), grid)[:, ::-1]

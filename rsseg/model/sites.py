@@ -26,7 +26,7 @@ def site_members(
     for members in np.split(np.arange(len(patches)), np.flatnonzero(np.diff(patches)) + 1):
         cells = sample.cells[:, members]
         (top, left), (bottom, right) = cells.min(1).tolist(), (cells.max(1) + 1).tolist()
-        numbers[members] = regions.read(tiling.scene.grid, Box(top, left, bottom, right), tiling.step)[
+        numbers[members] = regions.read(tiling.scene.grid, Box(top, left, bottom, right), tiling.cell_size)[
             cells[0] - top, cells[1] - left
         ]
     counts = np.bincount(numbers)

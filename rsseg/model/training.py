@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.class_count import fit_counted
 from rsseg.cluster.guided import Surroundings
-from rsseg.cluster.outcome import Outcome
+from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Merged, Rule
 from rsseg.cluster.semi_supervised import fit_to_examples
@@ -75,14 +75,14 @@ def train(
     spectrum = everything.with_values(everything.values[space.spectrum_rows])
     familiar, usual_distances = usual_spectra(spectrum, memberships[order])
     record = _record(outcome, founding, config, settings, notes) | {
-        "granule_size": tiling.step**2,
+        "granule_size": tiling.cell_size**2,
         "validity": validity_indices(spectrum.values, spectrum.weights, memberships[order], fuzzifier),
     }
     return Model(
         key=key,
         settings=config.model_dump(mode="json", include=set(FIT_SECTIONS)) | {"groups": config.sites.groups},
         band_names=tiling.scene.band_names,
-        step=tiling.step,
+        step=tiling.cell_size,
         compactness=tiling.compactness,
         yardstick=founding.yardstick,
         space=replace(space, has_neighbours=False) if is_adaptive else space,  # only its starts see that view
@@ -130,7 +130,7 @@ def _scene_fit(
     number: int,
     founder: Granulated,
     founding: Founding,
-    outcome: Outcome,
+    outcome: FitResult,
     regions: Regions | None,
     near: Surroundings | None,
     order: NDArray,
@@ -168,7 +168,7 @@ def _class_spectra(means: NDArray, memberships: NDArray, weights: NDArray) -> tu
 
 
 def _record(
-    outcome: Outcome, founding: Founding, config: Config, settings: Settings, notes: list[str]
+    outcome: FitResult, founding: Founding, config: Config, settings: Settings, notes: list[str]
 ) -> dict[str, Any]:
     record: dict[str, Any] = {"method": settings.name, "fuzzifier": list(settings.fuzzifier), **outcome.record}
     record["notes"] = notes + record.get("notes", [])

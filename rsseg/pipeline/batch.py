@@ -15,7 +15,7 @@ from rsseg.config.schema import Config
 from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.granules.store import Store
-from rsseg.granules.tiles import Tiling, step_for
+from rsseg.granules.tiles import Tiling, cell_size_for
 from rsseg.model.model import Model
 from rsseg.model.sites import LEAST_GRANULES_A_CLASS
 from rsseg.model.surveyed import Granulated, Surveyed
@@ -130,7 +130,7 @@ class Batch:
         if size is None:
             step = min(DEFAULT_STEP, max(math.isqrt(pixels // _WANTED_GRANULES), _LEAST_DEFAULT_STEP))
         else:
-            step = step_for(size)
+            step = cell_size_for(size)
         fitting = max(math.isqrt(pixels // (LEAST_GRANULES_A_CLASS * classes)), 1)
         if size is not None and fitting < step:
             self.notes.append(

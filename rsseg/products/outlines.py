@@ -5,7 +5,7 @@ import shapely
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.products.patches import Patches
 
 
@@ -32,7 +32,7 @@ def join_outlines(pieces: NDArray[np.object_]) -> shapely.Polygon:
     return shapely.polygons(all_rings, indices=np.zeros(len(all_rings), int))[0]
 
 
-@kernel
+@compiled
 def _trace(padded: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int32]]:
     """The (x, y) corners of all closed rings, where each ring starts among them, and its patch.
 

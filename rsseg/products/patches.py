@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box, Grid
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 
 
 class Patches(NamedTuple):
@@ -76,7 +76,7 @@ def find_patches(classes: NDArray[np.uint8]) -> Patches:
     return Patches(of_pixel, first_pixels, values)
 
 
-@kernel
+@compiled
 def root_of(parents: NDArray[np.int32], node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
@@ -84,7 +84,7 @@ def root_of(parents: NDArray[np.int32], node: int) -> int:
     return node
 
 
-@kernel
+@compiled
 def _label(classes: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     height, width = classes.shape
     labels = np.zeros((height, width), np.int32)
@@ -123,7 +123,7 @@ def _label(classes: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.in
     return labels, first_pixels[:patch_count].copy()
 
 
-@kernel
+@compiled
 def _sum_by_patch(
     of_pixel: NDArray[np.int32],
     count: int,

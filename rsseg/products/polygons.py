@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
 from rsseg.core.grid import Box, Grid
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
 from rsseg.products.cog import unwritable
@@ -157,7 +157,7 @@ class Polygons:
         )
 
 
-@kernel
+@compiled
 def _tally(
     of_pixel: NDArray[np.int32],
     class_of_patch: NDArray[np.intp],

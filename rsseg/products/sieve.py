@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
 from rsseg.core.grid import Box, Grid
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.workers import Workers
 from rsseg.products.patches import Rim, Seams, distinct_pairs, find_patches, root_of
 from rsseg.products.tiled import TiledRaster, TileNotes, for_each
@@ -118,7 +118,7 @@ def _open_pairs(pairs: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np
     return distinct_pairs(pairs[(one != other) & (np.maximum(one, other) >= SETTLED)])
 
 
-@kernel
+@compiled
 def _borders_of_small(of_pixel: NDArray[np.int32], node_of_patch: NDArray[np.int64]) -> NDArray[np.int64]:
     """(pair, 2): the nodes on both sides of each pixel side that parts a small patch from another patch."""
     height, width = of_pixel.shape
@@ -136,7 +136,7 @@ def _borders_of_small(of_pixel: NDArray[np.int32], node_of_patch: NDArray[np.int
     return pairs[:count]
 
 
-@kernel
+@compiled
 def _absorb(
     values: NDArray[np.uint8],
     sizes: NDArray[np.float64],

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box, Grid
-from rsseg.core.jit import kernel
+from rsseg.core.jit import compiled
 from rsseg.core.workers import Item, Workers
 from rsseg.products.markup import element, write_xml
 from rsseg.products.thinning import Thinning
@@ -125,7 +125,7 @@ class TileNotes:
         return self.scratch / f"{self.name}-{box.top}-{box.left}.pickle"
 
 
-@kernel
+@compiled
 def _look_up(table: NDArray[np.uint8], units: NDArray[np.int32], out: NDArray[np.uint8]) -> None:
     """`take` would first widen every index to 64 bits."""
     for pixel in range(len(units)):

@@ -6,10 +6,10 @@ import pytest
 
 from rsseg.cluster.band_sites import collaborate_on_bands, shares_in_mean
 from rsseg.cluster.collaboration import MAX_PEERS, collaborate, exchange, peers_of
-from rsseg.cluster.engine import KERNEL_FLOOR, Options, Prototypes, State, kernel_weights, settle, step
+from rsseg.cluster.engine import KERNEL_FLOOR, Options, Prototypes, State, iterate, kernel_weights, update
 from rsseg.cluster.kernels import FeatureMap
 from rsseg.cluster.points import Points
-from rsseg.cluster.starts import settle_whole
+from rsseg.cluster.starts import iterate_with_reseeding
 from rsseg.core.workers import start_workers
 
 EXACT = Options(tolerance=1e-11, max_steps=900)
@@ -30,7 +30,7 @@ def start(fuzzifier, blocks=()):
 def test_prototypes_and_bounds_follow_the_equations(fuzzifier, dtype, tolerance):
     x, w = blobs()
     points = Points.of(x.T.astype(dtype), w)
-    state, _ = settle(points, start(fuzzifier), replace(EXACT, max_steps=200))
+    state, _ = iterate(points, start(fuzzifier), replace(EXACT, max_steps=200))
     expected = naive.cmeans(x, w, CENTRES + 0.5, *fuzzifier, steps=80)
     np.testing.assert_allclose(state.prototypes.centres, expected, atol=10 * tolerance)
     low, high = naive.interval(naive.squared(x, expected), *fuzzifier)
@@ -87,7 +87,7 @@ def test_without_collaboration_each_site_has_its_local_result(coupling):
     result = collaborate(sites, [start((2, 2))] * 2, coupling, 0, EXACT)
     for site, state in zip(sites, result.states, strict=True):
         np.testing.assert_allclose(
-            state.prototypes.centres, settle(site, start((2, 2)), EXACT)[0].prototypes.centres, atol=1e-8
+            state.prototypes.centres, iterate(site, start((2, 2)), EXACT)[0].prototypes.centres, atol=1e-8
         )
 
 
@@ -117,7 +117,7 @@ def test_with_fixed_peers_the_objective_never_rises(coupling, blocks):
     taken = exchange(site, state, [State(replace(state.prototypes, centres=CENTRES - 1), np.ones(3))], coupling, 2)
     objectives = []
     for _ in range(25):
-        state = step(site, state, Options(blocks), taken.pull, taken.anchor)
+        state = update(site, state, Options(blocks), taken.pull, taken.anchor)
         objectives.append(state.objective)
     assert objectives[-1] < objectives[0]
     assert (np.diff(objectives) < 1e-12).all()
@@ -178,7 +178,7 @@ def test_a_fuzzifier_near_one_and_a_point_on_a_prototype_do_not_overflow(dtype):
 def test_merged_prototypes_are_reseeded():
     points = Points.of(blobs()[0].T)
     merged = replace(start((2, 2)), centres=CENTRES[[0, 1, 1]])
-    state, _ = settle_whole(points, merged, Options(), np.random.default_rng(0))
+    state, _ = iterate_with_reseeding(points, merged, Options(), np.random.default_rng(0))
     assert np.bincount(state.prototypes.memberships(points).argmax(0)).min() >= 25
 
 
