@@ -11,8 +11,9 @@ from rsseg.config.schema import Granules
 from rsseg.core.workers import start_workers
 from rsseg.errors import InputError
 from rsseg.granules.numbering import number_granules
+from rsseg.granules.parameters import Granulation, cell_size_for
 from rsseg.granules.scaling import Scaling, without_tails
-from rsseg.granules.tiles import Tiling, cell_size_for
+from rsseg.granules.tiles import Tiling
 from rsseg.scenes.array import ArrayScene
 from rsseg.scenes.survey import sample_pixels
 
@@ -42,10 +43,10 @@ def slic(
     values = _sample(scene)
     if not values.size:
         return np.zeros(scene.grid.box.shape, np.int32)
+    granulation = Granulation(cell_size_for(size), settings.compactness)
+    scaling = Scaling.of(without_tails(values, granulation.tail), granulation)
     with start_workers(workers) as pool:
-        return number_granules(
-            Tiling(scene, Scaling.of(without_tails(values)), cell_size_for(size), settings.compactness), pool
-        )
+        return number_granules(Tiling(scene, scaling, granulation), pool)
 
 
 def _sample(scene: ArrayScene) -> NDArray[np.float64]:

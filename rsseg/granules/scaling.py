@@ -7,11 +7,8 @@ from numpy.typing import NDArray
 
 from rsseg.core.jit import inlined
 from rsseg.core.simd import load, where
+from rsseg.granules.parameters import Granulation
 
-TAIL = 0.001
-"""The share of values at each end that has no say in a band's spread."""
-_KEPT_VARIANCE = 0.98
-_MAX_CHANNELS = 12
 _OVERFLOW_SPREADS = 1000
 
 
@@ -25,15 +22,15 @@ class Scaling(NamedTuple):
     """(channel, band): centred values to guide channels, whose squared distance is a mean over standardised bands."""
 
     @classmethod
-    def of(cls, trimmed: NDArray[np.float64]) -> Self:
+    def of(cls, trimmed: NDArray[np.float64], granulation: Granulation) -> Self:
         """From a (band, pixel) sample `without_tails`."""
         centre, spread = trimmed.mean(1), np.where(np.ptp(trimmed, axis=1) > 0, trimmed.std(1), 0)
         varying = int(np.count_nonzero(spread)) or 1
         factors = np.divide(varying**-0.5, spread, out=np.zeros_like(spread), where=spread > 0)
         standard = (trimmed - centre[:, None]) * factors[:, None]
         variances, axes = np.linalg.eigh(standard @ standard.T / standard.shape[1])
-        needed = 1 + np.searchsorted(np.cumsum(variances[::-1]), _KEPT_VARIANCE * variances.sum())
-        leading = axes.T[::-1][: min(needed, _MAX_CHANNELS)]
+        needed = 1 + np.searchsorted(np.cumsum(variances[::-1]), granulation.guide_variance * variances.sum())
+        leading = axes.T[::-1][: min(needed, granulation.guide_channels)]
         return cls(
             centre.astype(np.float32),
             spread,
@@ -42,10 +39,10 @@ class Scaling(NamedTuple):
         )
 
 
-def without_tails(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def without_tails(values: NDArray[np.float64], tail: float) -> NDArray[np.float64]:
     """Clip each row's tails, unless all its variety lies in them."""
     ordered = np.sort(values, axis=1)
-    cut = int(TAIL * values.shape[1])
+    cut = int(tail * values.shape[1])
     low, high = ordered[:, [cut]], ordered[:, [-1 - cut]]
     return np.where(low < high, values.clip(low, high), values)
 

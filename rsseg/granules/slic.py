@@ -14,11 +14,9 @@ from numpy.typing import NDArray
 
 from rsseg.core.jit import compiled, inlined
 from rsseg.core.simd import LANES, aligned_empty, aligned_zeros, full, load, rounded, store, transpose, where
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.scaling import Scaling, centred
 from rsseg.scenes.scene import Pixels
-
-SWEEPS = 3
-REACH = 2 * SWEEPS - 1
 
 GUIDE_UNIT = 128
 """Guide values are int16, which halves the memory traffic; this many make one standard deviation."""
@@ -45,8 +43,14 @@ class Superpixels(NamedTuple):
     """(label, 2 + channel): each centre's cell row, cell column and spectrum. Label 0 is infinitely far."""
 
 
-def superpixels(pixels: Pixels, scaling: Scaling, cell_size: int, compactness: float) -> Superpixels:
+def reach(sweeps: int) -> int:
+    """The cells around a pixel that can bear on its label."""
+    return 2 * sweeps - 1
+
+
+def superpixels(pixels: Pixels, scaling: Scaling, granulation: Granulation) -> Superpixels:
     """`pixels` hold whole cells, and a multiple of LANES of them across. Their values are not float64."""
+    cell_size = granulation.cell_size
     rows, columns = (side // cell_size for side in pixels.valid.shape)
     blocks, channels = columns // LANES, len(scaling.projection)
     guide = aligned_empty((rows, blocks, cell_size * cell_size, channels, LANES), np.int16)
@@ -66,12 +70,13 @@ def superpixels(pixels: Pixels, scaling: Scaling, cell_size: int, compactness: f
     centres = np.zeros((rows + 2, _SPECTRUM + channels, blocks * LANES + 2), np.float32)
     _seed(guide, choices, cell_size, centres)
     terms = aligned_zeros((9, _SPECTRUM + channels, LANES))
-    stiffness = (compactness * GUIDE_UNIT / cell_size) ** 2
-    for sweep in range(SWEEPS):
-        phases = phases_of(sweep, cell_size)
+    stiffness = (granulation.compactness * GUIDE_UNIT / cell_size) ** 2
+    for sweep in range(granulation.sweeps):
+        is_last = sweep == granulation.sweeps - 1
+        phases = phases_of(sweep, is_last, cell_size)
         block = aligned_zeros((len(phases), _SPECTRUM + channels + 1, LANES))
         block[:, _COUNT], (block[:, _ROW], block[:, _COLUMN]) = 1, np.divmod(phases[:, None], cell_size)
-        sums = np.zeros_like(centres[: len(centres) * (sweep < SWEEPS - 1)])
+        sums = np.zeros_like(centres[:0] if is_last else centres)
         _sweep(guide, choices, distances, phases, centres, sums, terms, block, cell_size, stiffness)
         _move(sums, centres)
 
@@ -97,14 +102,10 @@ def _guide_offsets(guide: NDArray, shape: tuple[int, ...], cell_size: int) -> tu
     )
 
 
-def phases_of(sweep: int, cell_size: int) -> NDArray[np.intp]:
+def phases_of(sweep: int, is_last: bool, cell_size: int) -> NDArray[np.intp]:
     """Before the last sweep, alternate colours of a chessboard place the centres about as well as all pixels would."""
     phases = np.arange(cell_size * cell_size)
-    return (
-        phases
-        if sweep == SWEEPS - 1 or cell_size < 4
-        else phases[(phases // cell_size + phases % cell_size + sweep) % 2 == 0]
-    )
+    return phases if is_last or cell_size < 4 else phases[(phases // cell_size + phases % cell_size + sweep) % 2 == 0]
 
 
 @compiled

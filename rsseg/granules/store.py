@@ -43,7 +43,7 @@ class Store:
     @cached_property
     def folder(self) -> Path:
         scene, tiling = self.tiling.scene, self.tiling
-        settings = (tiling.cell_size, tiling.side, tiling.compactness, tiling.cooccurrence)
+        settings = (tiling.side, tiling.granulation)
         return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.name, self.scene_key, scene.bands, settings))
 
     def missing_bytes(self) -> int:

@@ -8,18 +8,14 @@ from numpy.typing import NDArray
 from rsseg.core.grid import Box
 from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, bits, load, lowest_bit, where
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.scaling import Scaling
 from rsseg.granules.slic import DISTANCE_UNIT, GUIDE_UNIT, Superpixels
 from rsseg.granules.table import GranuleTable, ThinPixels
 from rsseg.scenes.scene import Pixels
 
-_LEAST_SQUARED_DISTANCE, _CALM_VARIANCES = 0.3, 8
-"""A pixel stands out beyond this distance from its granule, and this many variances of the calmest one nearby."""
-_ALIKE = 0.25
-"""A neighbour within this share of that squared distance is like it. In a line, a pixel has two such neighbours."""
 
-
-def thresholds(granules: GranuleTable, scaling: Scaling) -> NDArray[np.float32]:
+def thresholds(granules: GranuleTable, scaling: Scaling, granulation: Granulation) -> NDArray[np.float32]:
     """(cell row, cell column): the squared guide distance at which a pixel stands out. Those on the rim see less."""
     factors = np.divide(1, scaling.spread**2, out=np.zeros_like(scaling.spread), where=scaling.spread > 0)
     variances = np.einsum(
@@ -28,10 +24,12 @@ def thresholds(granules: GranuleTable, scaling: Scaling) -> NDArray[np.float32]:
     calmest = np.pad(np.where(granules.weight > 2, variances, np.inf), 1, "edge")
     calmest = np.minimum(np.minimum(calmest[2:], calmest[:-2]), calmest[1:-1])
     calmest = np.minimum(np.minimum(calmest[:, 2:], calmest[:, :-2]), calmest[:, 1:-1])
-    return np.maximum(_CALM_VARIANCES * calmest, _LEAST_SQUARED_DISTANCE) * GUIDE_UNIT**2
+    return np.maximum(granulation.thin_variances * calmest, granulation.thin_distance) * GUIDE_UNIT**2
 
 
-def find_thin_pixels(pixels: Pixels, superpixels: Superpixels, core: Box, limits: NDArray) -> ThinPixels:
+def find_thin_pixels(
+    pixels: Pixels, superpixels: Superpixels, core: Box, limits: NDArray, likeness: float
+) -> ThinPixels:
     """Among the pixels of the cells `core`, to which their places are relative. `limits` are its `thresholds`."""
     rows, blocks, phases, _ = superpixels.distances.shape
     cell_size, width = math.isqrt(phases), pixels.valid.shape[1]
@@ -41,7 +39,14 @@ def find_thin_pixels(pixels: Pixels, superpixels: Superpixels, core: Box, limits
     count = _far_pixels(superpixels.distances, everywhere, cell_size, candidates)
     guide, labels = superpixels.guide.reshape(-1), superpixels.labels
     count = _keep_linear(
-        candidates[:count], labels, guide, *superpixels.guide_offsets, superpixels.seeds, everywhere, cell_size
+        candidates[:count],
+        labels,
+        guide,
+        *superpixels.guide_offsets,
+        superpixels.seeds,
+        everywhere,
+        cell_size,
+        likeness,
     )
     flat = candidates[:count]
     places = (flat // width - core.top * cell_size) * (core.shape[1] * cell_size) + flat % width - core.left * cell_size
@@ -78,6 +83,7 @@ def _keep_linear(
     seeds: NDArray,
     limits: NDArray,
     cell_size: int,
+    likeness: float,
 ) -> int:
     (height, width), channels, count = labels.shape, seeds.shape[1] - 2, 0
     for place in places:
@@ -94,7 +100,7 @@ def _keep_linear(
                         gap += (
                             np.float32(guide[np.uintp(own + channel)]) - np.float32(guide[np.uintp(other + channel)])
                         ) ** 2
-                    alike += (gap < _ALIKE * distance) & (labels[other_row, np.uintp(other_column)] != 0)
+                    alike += (gap < likeness * distance) & (labels[other_row, np.uintp(other_column)] != 0)
             places[count] = place
             count += alike >= 2
     return count

@@ -11,6 +11,7 @@ from rsseg.core.grid import Box
 from rsseg.core.simd import padded
 from rsseg.granules import connect, slic
 from rsseg.granules.measure import measure, owners_of
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.scaling import Scaling
 from rsseg.granules.table import NO_GRANULE, GranuleTable, ThinPixels, Tile
 from rsseg.granules.thin_features import find_thin_pixels, thresholds
@@ -18,7 +19,6 @@ from rsseg.scenes.scene import Pixels, Scene
 
 PATCH = 12
 """The side, in cells, of the patches in which granules are sampled. Tiles hold whole patches."""
-_HALO = slic.REACH + connect.REACH + connect.SPAN + 1
 _TILE_VALUES = 20_000_000
 _TILE_PIXELS = 1320**2
 _TILE_CELLS = (2 * PATCH, 32 * PATCH)
@@ -32,20 +32,17 @@ class Labelled(NamedTuple):
     cut_off: NDArray[np.int32]
 
 
-def cell_size_for(size: int) -> int:
-    """The side of the cells for granules of about `size` pixels."""
-    return max(round(math.sqrt(size)), min(size, 2))
-
-
 @dataclass(frozen=True)
 class Tiling:
     """With a `cell_size` of 1, the granules are the pixels themselves."""
 
     scene: Scene
     scaling: Scaling
-    cell_size: int
-    compactness: float
-    cooccurrence: bool = False
+    granulation: Granulation
+
+    @property
+    def cell_size(self) -> int:
+        return self.granulation.cell_size
 
     @property
     def cells(self) -> Box:
@@ -66,26 +63,32 @@ class Tiling:
 
     def labelled(self, tile: Box) -> Labelled | None:
         """None if no pixel nearby is valid."""
-        work = tile.grown(_HALO).clipped(self.cells)
+        halo = slic.reach(self.granulation.sweeps) + connect.REACH + connect.SPAN + 1
+        work = tile.grown(halo).clipped(self.cells)
         work = work._replace(right=work.left + padded(work.shape[1]))
         values, valid = self.scene.read(work.scaled(self.cell_size))
         if not valid.any():
             return None
         with np.errstate(over="ignore"):  # only fill values are too large
             pixels = Pixels(values.astype(np.float32) if values.itemsize > 4 else values, valid)
-        superpixels = slic.superpixels(pixels, self.scaling, self.cell_size, self.compactness)
+        superpixels = slic.superpixels(pixels, self.scaling, self.granulation)
         return Labelled(work, pixels, superpixels, connect.connect(superpixels, self.cell_size))
 
     def granulate(self, tile: Box) -> Tile:
         bands = len(self.scene.bands)
         if (found := self.labelled(tile)) is None:
             owners = np.full(tile.scaled(self.cell_size).shape, NO_GRANULE, np.uint8)
-            return Tile(GranuleTable.none(tile.shape, bands, self.cooccurrence), owners, ThinPixels.none(bands))
+            return Tile(
+                GranuleTable.none(tile.shape, bands, self.granulation.cooccurrence), owners, ThinPixels.none(bands)
+            )
         work, pixels, superpixels, _ = found
         core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
         measured = core.grown(1).clipped(Box(0, 0, *work.shape))
-        granules = measure(pixels, superpixels.labels, self.scaling, self.cell_size, measured, self.cooccurrence)
-        strays = find_thin_pixels(pixels, superpixels, core, thresholds(granules, self.scaling)[core.within(measured)])
+        granules = measure(
+            pixels, superpixels.labels, self.scaling, self.cell_size, measured, self.granulation.cooccurrence
+        )
+        limits = thresholds(granules, self.scaling, self.granulation)[core.within(measured)]
+        strays = find_thin_pixels(pixels, superpixels, core, limits, self.granulation.thin_likeness)
         return Tile(granules.cut(*core.within(measured)), owners_of(superpixels.labels, self.cell_size, core), strays)
 
     def own_cells(self, box: Box) -> NDArray[np.uint8]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rsseg.core.keys import key_of
 from rsseg.core.limits import MAX_CLASSES
 from rsseg.core.workers import Workers
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.sample import GranuleSample, draw_sample
 from rsseg.granules.scaling import Scaling, without_tails
 from rsseg.granules.store import Occupancy, Store
@@ -36,14 +37,14 @@ class Surveyed:
         return key_of(self.scene.fingerprint, self.identity)
 
     @classmethod
-    def of(cls, scene: Scene, workers: Workers | None = None) -> Self:
+    def of(cls, scene: Scene, granulation: Granulation, workers: Workers | None = None) -> Self:
         found, grid = survey(scene, workers), scene.grid
-        trimmed = without_tails(found.values)
+        trimmed = without_tails(found.values, granulation.tail)
         distinct = len(np.unique(np.random.default_rng(0).random(len(scene.bands)) @ found.values))
         scales = [(band.scale, band.offset) for band in scene.bands]
         return cls(
             scene,
-            Scaling.of(trimmed),
+            Scaling.of(trimmed, granulation),
             np.array([trimmed.min(1), trimmed.max(1)]),
             round(found.valid_share * grid.height * grid.width),
             found.cloud_share,

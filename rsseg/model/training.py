@@ -83,7 +83,7 @@ def train(
         settings=config.model_dump(mode="json", include=set(FIT_SECTIONS)) | {"groups": config.sites.groups},
         band_names=tiling.scene.band_names,
         step=tiling.cell_size,
-        compactness=tiling.compactness,
+        compactness=tiling.granulation.compactness,
         yardstick=founding.yardstick,
         space=replace(space, has_neighbours=False) if is_adaptive else space,  # only its starts see that view
         shared=_ordered(outcome.shared, order),

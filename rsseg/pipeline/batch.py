@@ -14,8 +14,9 @@ from rsseg.config.credentials import redact
 from rsseg.config.schema import Config
 from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError, InputError, OutputError
+from rsseg.granules.parameters import Granulation, cell_size_for
 from rsseg.granules.store import Store
-from rsseg.granules.tiles import Tiling, cell_size_for
+from rsseg.granules.tiles import Tiling
 from rsseg.model.model import Model
 from rsseg.model.sites import LEAST_GRANULES_A_CLASS
 from rsseg.model.surveyed import Granulated, Surveyed
@@ -82,8 +83,8 @@ class Batch:
             scene = match_bands(by_name[name], names, whose)
             # Threads can share a lone scene's survey; on a cluster, that would send pixels through the client.
             if len(scenes) == 1 and self.workers.local.executor:
-                return Surveyed.of(scene, self.workers)
-            return _one(workers, Surveyed.of, scene)
+                return Surveyed.of(scene, Granulation(), self.workers)
+            return _one(workers, Surveyed.of, scene, Granulation())
 
         self.scenes = self.each("Surveying", list(by_name), survey_one)
 
@@ -98,7 +99,11 @@ class Batch:
                     "features.texture: co-occurrence is measured within granules, so it needs granules.size above 1."
                 )
         self.stores = {
-            name: Store(Tiling(one.scene, one.scaling, step, compactness, cooccurrence), cache, one.key)
+            name: Store(
+                Tiling(one.scene, one.scaling, Granulation(step, compactness, cooccurrence=cooccurrence)),
+                cache,
+                one.key,
+            )
             for name, one in self.scenes.items()
         }
 

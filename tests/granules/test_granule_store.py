@@ -7,6 +7,7 @@ from rsseg.core.workers import Workers
 from rsseg.granules import tiles
 from rsseg.granules.graph import Graph
 from rsseg.granules.measure import cells_of
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.sample import draw_sample
 from rsseg.granules.scaling import Scaling
 from rsseg.granules.store import Store
@@ -19,7 +20,8 @@ VALID = patches((131, 153), 6, seed=1, smoothness=3) > 1
 
 def filled(folder, step, image=IMAGE):
     scene = ArrayScene.of(image, mask=VALID)
-    store = Store(Tiling(scene, Scaling.of(image[:, VALID].astype(float)), step, 0.5, step > 1), folder)
+    granulation = Granulation(step, cooccurrence=step > 1)
+    store = Store(Tiling(scene, Scaling.of(image[:, VALID].astype(float), granulation), granulation), folder)
     occupancy = [store.fill(tile) for tile in store.tiling.tiles()]
     cells = np.zeros(store.tiling.cells.scaled(step).shape, int)
     for tile in store.tiling.tiles():

@@ -9,6 +9,7 @@ from synthetic import SAMPLE, image_of, patches
 
 import rsseg
 from rsseg.granules import slic, tiles
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.scaling import Scaling
 from rsseg.scenes.scene import Pixels
 
@@ -31,10 +32,10 @@ def edge_share(labels):
 def test_sweeps_match_plain_slic():
     rng = np.random.default_rng(0)
     image, valid = image_of(patches((18, 48), 4, smoothness=3)), rng.random((18, 48)) > 0.1
-    scaling = Scaling.of(image[:, valid].astype(float))
+    scaling = Scaling.of(image[:, valid].astype(float), Granulation())
     guide = np.tensordot(scaling.projection, image - scaling.centre[:, None, None], 1)
-    expected = naive.slic(np.round(guide * slic.GUIDE_UNIT) / slic.GUIDE_UNIT, valid, 3, 0.4, slic.SWEEPS)
-    rows, columns = np.divmod(slic.superpixels(Pixels(image, valid), scaling, 3, 0.4).labels, 16 + 2)
+    expected = naive.slic(np.round(guide * slic.GUIDE_UNIT) / slic.GUIDE_UNIT, valid, 3, 0.4, Granulation().sweeps)
+    rows, columns = np.divmod(slic.superpixels(Pixels(image, valid), scaling, Granulation(3, 0.4)).labels, 16 + 2)
     assert (np.where(valid, (rows - 1) * 16 + columns - 1, -1) == expected).mean() > 0.998
 
 

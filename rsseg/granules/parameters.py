@@ -1,0 +1,35 @@
+"""Everything that decides a scene's granules. A model keeps these, so that later scenes are cut up alike."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Granulation:
+    cell_size: int = 5
+    """The side, in pixels, of the cell that seeds each granule. With 1, the granules are the pixels themselves."""
+    compactness: float = 0.5
+    """The spectral distance, in standard deviations, that counts as much as one cell's width."""
+    sweeps: int = 3
+    """How often pixels choose their nearest seed. Two lose explained variance, and a fourth gains little."""
+    cooccurrence: bool = False
+    """Measure grey-level co-occurrence within each granule."""
+
+    tail: float = 0.001
+    """The share of values at each end that has no say in a band's spread."""
+    guide_variance: float = 0.98
+    """SLIC sees the principal components that hold this share of the variance..."""
+    guide_channels: int = 12
+    """...but no more of them than this."""
+
+    thin_distance: float = 0.3
+    """A thin-feature pixel lies beyond this squared distance from its granule, in standard deviations..."""
+    thin_variances: float = 8.0
+    """...and beyond this many variances of the most uniform granule nearby..."""
+    thin_likeness: float = 0.25
+    """...and has two neighbours within this share of its squared distance, as a pixel in a line has."""
+
+
+def cell_size_for(size: int) -> int:
+    """The side of the cells for granules of about `size` pixels."""
+    return max(round(math.sqrt(size)), min(size, 2))
