@@ -22,6 +22,7 @@ RALEIGH = SAMPLE / "image.tif"
 STRIDE = 7
 SAMPLES = Path(__file__).parents[1] / "configs/samples.csv"
 REGIONS = {"by": "regions", "grid": [2, 2]}
+DISTRICTS = {"by": "regions", "path": Path(__file__).parent / "model/districts.geojson"}
 BAND_SITES = {"by": "bands", "groups": [["blue", "green", "red"], ["nir", "swir1", "swir2"]]}
 KERNELS = [{"kind": "polynomial"}, {"kind": "cosine"}, {"kind": "gaussian", "view": "texture", "width": 0.7}]
 LEGEND = [{"name": "Lake", "value": 9, "clusters": [1]}, {"name": "Plants", "color": "#00aa00", "clusters": [2, 3]}]
@@ -35,6 +36,7 @@ KINDS = {
     "adaptive": method("adaptive"),
     "named": method("adaptive"),
     "regions": method("adaptive") | {"sites": REGIONS},
+    "districts": method("adaptive") | {"sites": DISTRICTS},
     "band-sites": method("adaptive") | {"sites": BAND_SITES},
     "indices": method("adaptive") | {"features": {"indices": ["ndvi"], "texture": "cooccurrence"}},
     "per-scene": method("adaptive") | {"features": {"scale": "per_scene"}},
@@ -51,6 +53,12 @@ KINDS = {
     "nca": method("nca"),
     "gmm": method("gmm"),
 }
+
+
+def regions_of(kind):
+    """The settings that divide every scene as the model's own was."""
+    sites = KINDS[kind].get("sites")
+    return {"sites": sites} if sites in (REGIONS, DISTRICTS) else {}
 
 
 def later_scenes(folder):
@@ -87,8 +95,7 @@ def write(target, scratch):
         (target / kind).mkdir(parents=True)
         for path in (model, *model.parent.glob("legend.json")):
             shutil.copy(path, target / kind)
-        sites = {"sites": REGIONS} if settings.get("sites") is REGIONS else {}
-        found = thinned_rasters(model, scenes, scratch / f"{kind}-applied", **sites)
+        found = thinned_rasters(model, scenes, scratch / f"{kind}-applied", **regions_of(kind))
         np.savez_compressed(target / kind / "golden.npz", **found)
 
 

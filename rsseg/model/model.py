@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.guided import Surroundings
 from rsseg.cluster.rules import Rule
+from rsseg.config.schema import LegendEntry
 from rsseg.core.legend import Legend
 from rsseg.granules.table import GranuleTable
 from rsseg.model.calibration import Calibration, Yardstick
 from rsseg.model.features import FeatureSpace
+from rsseg.model.regions import RegionGrid, RegionPolygons
 from rsseg.model.smoothing import Smoothing
 
 FIT_SECTIONS = ("features", "granules", "clustering")
@@ -50,6 +52,7 @@ class Model:
     fuzzifier: float
     smoothing: Smoothing
     legend: Legend
+    legend_entries: tuple[LegendEntry, ...]
     class_spectra: NDArray
     """(2, class, band): means and standard deviations on the common scale."""
     class_shares: NDArray
@@ -57,6 +60,7 @@ class Model:
     """Each class's usual spectra, for judging how well a scene fits."""
     usual_distances: NDArray
     """The median and the 99th percentile of the founders' distances from those."""
+    regions: RegionGrid | RegionPolygons | None
     founders: tuple[SceneFit, ...]
     record: dict[str, Any]
 

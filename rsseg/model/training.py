@@ -26,6 +26,7 @@ from rsseg.model.familiarity import usual_spectra
 from rsseg.model.founding import Founding
 from rsseg.model.model import FIT_SECTIONS, Model, SceneFit
 from rsseg.model.naming import own_legend
+from rsseg.model.regions import saved_regions
 from rsseg.model.smoothing import DIFFUSION, PRODUCT, Smoothing
 from rsseg.model.surveyed import Granulated
 
@@ -91,6 +92,8 @@ def train(
         fuzzifier=fuzzifier,
         smoothing=DIFFUSION if is_adaptive else PRODUCT if settings.method.points == "neighbours" else Smoothing(),
         legend=legend,
+        legend_entries=(),
+        regions=saved_regions(regions) if outcome.by_site else None,
         class_spectra=spectra[:, order],
         class_shares=shares[order],
         familiar=familiar,

@@ -10,11 +10,10 @@ from rsseg.core.keys import key_of
 from rsseg.errors import ConfigError, InputError
 from rsseg.labels.opening import Labels, open_labels
 from rsseg.labels.regions import Regions, open_regions
+from rsseg.model.format.archive import load_model
 from rsseg.model.founders import MAX_FOUNDERS, choose_founders
 from rsseg.model.model import FIT_SECTIONS, Model
 from rsseg.model.naming import sample_values
-from rsseg.model.saved import load_model
-from rsseg.model.saved_legend import load_legend
 from rsseg.model.surveyed import Granulated
 from rsseg.model.training import expected_classes, train
 from rsseg.pipeline.batch import Batch
@@ -37,7 +36,7 @@ class Plan:
         if model:
             _require_agreement(config, model)
             if not config.legend:
-                config = config.model_copy(update={"legend": load_legend(model, Path(str(config.model)).parent)})
+                config = config.model_copy(update={"legend": list(model.legend_entries)})
         samples = open_labels(config.samples.path, config.samples.field, config.samples.crs) if config.samples else None
         return cls(
             config, None if model else Settings.of(config.clustering), model, samples, open_regions(config.sites)

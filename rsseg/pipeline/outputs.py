@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -24,12 +24,11 @@ from rsseg.core.workers import Workers
 from rsseg.io.crs import crs_name
 from rsseg.labels.opening import Labels
 from rsseg.labels.regions import Regions
+from rsseg.model.format.archive import save_model
 from rsseg.model.meeting import meet
 from rsseg.model.model import Model
 from rsseg.model.naming import Styling
 from rsseg.model.painter import ScenePainter
-from rsseg.model.saved import save_model
-from rsseg.model.saved_legend import save_legend
 from rsseg.pipeline import notes
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.folder import ASSESSMENT, OutputFolder, Record
@@ -145,8 +144,6 @@ class Delivery:
                 settings, "utf-8"
             )
             write_summary(staged / "summary.csv", earlier | whole.scenes, self.batch.failures)
-            if config.legend:
-                save_legend(config.legend, self.model, staged)
             if len(names) > 1:
                 write_tables(staged, whole.pooled)
             if whole.changes:
@@ -183,10 +180,14 @@ class Delivery:
                 for group in groups:
                     self.folder.withdraw(group)
             given, own = self.batch.config.model, self.folder.path / MODEL_FILE
-            is_saved = self.folder.current(MODEL, self.model.key) and not self.folder.is_edited(MODEL_FILE)
-            if not is_saved and not (given and own.exists() and own.samefile(given)):
+            is_saved = (
+                self.folder.current(MODEL, self.model.key)
+                and not self.batch.config.legend
+                and not self.folder.is_edited(MODEL_FILE)
+            )
+            if not is_saved and not (given and not self.batch.config.legend and own.exists() and own.samefile(given)):
                 with self.folder.scratch() as staged:
-                    save_model(self.model, staged / MODEL_FILE)
+                    save_model(replace(self.model, legend_entries=tuple(self.batch.config.legend)), staged / MODEL_FILE)
                     self.folder.publish(
                         Record(MODEL, self.model.key, {"model": self.model.key, "seconds": self.fit_seconds}), staged
                     )

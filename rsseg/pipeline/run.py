@@ -7,9 +7,9 @@ from rsseg.assess.reference import open_reference
 from rsseg.config.schema import Config
 from rsseg.core.workers import start_workers
 from rsseg.granules.store import FOLDER_PREFIX
+from rsseg.model.format.archive import load_model
 from rsseg.model.model import Model
 from rsseg.model.naming import style
-from rsseg.model.saved import load_model
 from rsseg.pipeline import overwrite as overwriting
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.fitting import Plan

@@ -16,8 +16,7 @@ def scenes(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", golden.KINDS)
 def test_a_model_of_format_1_gives_its_golden_rasters(tmp_path, scenes, kind):
-    sites = {"sites": golden.REGIONS} if golden.KINDS[kind].get("sites") is golden.REGIONS else {}
-    found = golden.thinned_rasters(FORMAT_1 / kind / "model.rsseg", scenes, tmp_path, **sites)
+    found = golden.thinned_rasters(FORMAT_1 / kind / "model.rsseg", scenes, tmp_path, **golden.regions_of(kind))
     expected = dict(np.load(FORMAT_1 / kind / "golden.npz"))
     np.testing.assert_array_equal(found.pop("legend"), expected.pop("legend"))
     assert found.keys() == expected.keys()

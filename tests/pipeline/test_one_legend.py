@@ -155,13 +155,13 @@ def test_samples_on_nodata_are_refused_or_reported(tmp_path):
 def test_a_legend_names_and_merges_without_new_granules_or_a_new_fit(tmp_path):
     scene(tmp_path / "a.tif")
     (first,) = maps(tmp_path)
-    kept = [tmp_path / "out/model.rsseg", *(tmp_path / "out/.cache").rglob("*.tile")]
+    model, kept = tmp_path / "out/model.rsseg", list((tmp_path / "out/.cache").rglob("*.tile"))
     stamps = [path.stat().st_mtime_ns for path in kept]
     legend = [
         {"name": "Plants", "value": 1, "color": "#00aa00", "clusters": [2, 3]},
         {"name": "Town", "value": 20, "clusters": 4},
     ]
-    result = rsseg.run(config(tmp_path, model=kept[0], legend=legend, products=["memberships"]))
+    result = rsseg.run(config(tmp_path, model=model, legend=legend, products=["memberships"]))
     assert [(entry.value, entry.name) for entry in result.legend] == [(1, "Plants"), (2, "Cluster 1"), (20, "Town")]
     np.testing.assert_array_equal(read_band(result.maps["a"]), np.array([0, 2, 1, 1, 20])[first])
     with rasterio.open(tmp_path / "out/a/memberships.tif") as memberships:
@@ -203,8 +203,8 @@ def array_bytes(array):
     [
         (lambda model: model.read_bytes()[:900], "damaged"),
         (
-            lambda model: rewritten(model, lambda n, c: json.dumps({"version": 2}) if n == "model.json" else c),
-            "version 2",
+            lambda model: rewritten(model, lambda n, c: json.dumps({"version": 3}) if n == "model.json" else c),
+            "version 3",
         ),
         (
             lambda model: rewritten(

@@ -1,0 +1,1 @@
+"""model.rsseg, the saved model. docs/batches.md describes the format."""
