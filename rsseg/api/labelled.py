@@ -16,11 +16,11 @@ from rsseg.config.schema import Clustering
 from rsseg.core.grid import Box, Grid
 from rsseg.core.workers import start_workers
 from rsseg.errors import ConfigError, InputError
-from rsseg.model.meeting import meet
-from rsseg.model.naming import style
-from rsseg.model.painter import ScenePainter
+from rsseg.model.adapt import adapt_to_scene
+from rsseg.model.legend import style
+from rsseg.model.predict import ScenePainter
 from rsseg.pipeline.batch import Batch
-from rsseg.pipeline.fitting import Plan
+from rsseg.pipeline.mapper import Plan
 from rsseg.pipeline.progress import Progress
 from rsseg.scenes.array import ArrayScene
 
@@ -64,7 +64,7 @@ def segment(
         model = plan.model or plan.fit(batch, "")[0]
         styling, granulated = style(model, plan.config.legend), batch.granulate(scene.name, pool)
         painter = ScenePainter.of(
-            model, meet(model, granulated, plan.regions)[0], granulated.store, plan.regions, styling
+            model, adapt_to_scene(model, granulated, plan.regions)[0], granulated.store, plan.regions, styling
         )
         landcover = np.empty(scene.grid.box.shape, np.uint8)
         membership = np.empty((len(styling.legend), *landcover.shape), np.float32)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from rsseg.cluster.classifier import LocalResidual, TrainingSamples, fit_classifier
 from rsseg.cluster.fit import fit_clusters
-from rsseg.cluster.guided import Examples, Surroundings, fit_guided
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
@@ -18,13 +18,13 @@ _PRIOR_POINTS = 4000
 
 
 def fit_to_examples(
-    sites: Sequence[Points], groups: Sequence[Views], examples: Examples, settings: Settings
-) -> tuple[FitResult, dict[int, Surroundings]]:
-    """Every class has an example. The second result is as `fit_guided` gives it, and empty for other methods."""
+    sites: Sequence[Points], groups: Sequence[Views], examples: TrainingSamples, settings: Settings
+) -> tuple[FitResult, dict[int, LocalResidual]]:
+    """Every class has an example. The second result is as `fit_classifier` gives it, and empty for other methods."""
     counts = np.bincount(examples.classes)
     if settings.name == "adaptive":
         unlabelled = Points.pooled(sites).sample(_PRIOR_POINTS, np.random.default_rng(0))
-        rule, surroundings = fit_guided(examples, len(counts), unlabelled, settings.temperatures)
+        rule, surroundings = fit_classifier(examples, len(counts), unlabelled, settings.temperatures)
         return FitResult(rule), surroundings
 
     # The examples weigh half as much as each site's own points, every class alike, so that rare classes get clusters.

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.cluster.classifier import LocalResidual
 from rsseg.cluster.gaussians import Gaussians
-from rsseg.cluster.guided import Surroundings
 from rsseg.cluster.rules import Rule
 from rsseg.config.schema import LegendEntry
 from rsseg.core.legend import Legend
+from rsseg.features.normalise import GainOffset, RadiometricReference
+from rsseg.features.views import FeatureSpace
 from rsseg.granules.table import GranuleTable
-from rsseg.model.calibration import Calibration, Yardstick
-from rsseg.model.features import FeatureSpace
 from rsseg.model.regions import RegionGrid, RegionPolygons
 from rsseg.model.smoothing import Smoothing
 
@@ -28,12 +28,12 @@ class SceneFit:
     """How one scene takes the legend."""
 
     identity: str
-    calibration: Calibration
+    calibration: GainOffset
     regions: str | None
     """The fingerprint of the regions that `rules` follow."""
     rules: tuple[Rule, ...]
     """The scene's own; or, with regions, one for the ground outside them all and then one for each."""
-    surroundings: Surroundings | None = None
+    surroundings: LocalResidual | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Model:
     band_names: tuple[str, ...]
     step: int
     compactness: float
-    yardstick: Yardstick
+    yardstick: RadiometricReference
     space: FeatureSpace
     shared: Rule
     """Its clusters are the classes of `legend`, in order."""

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points
 from rsseg.core.grid import Box
+from rsseg.features.views import GranuleFeatures
 from rsseg.granules.sample import CONTEXT, GranuleSample
 from rsseg.granules.tiles import PATCH, Tiling
 from rsseg.labels.regions import Regions
-from rsseg.model.features import Features
 
 LEAST_GRANULES_A_CLASS = 10
 
@@ -37,7 +37,7 @@ def site_members(
     return [(group, np.flatnonzero(np.isin(numbers, group))) for group in groups if group]
 
 
-def site_points(sample: GranuleSample, features: Features, members: NDArray | slice = slice(None)) -> Points:
+def site_points(sample: GranuleSample, features: GranuleFeatures, members: NDArray | slice = slice(None)) -> Points:
     """The points at `members` of the sample, whose neighbours are each other."""
     cells = sample.chosen[members]
     return replace(

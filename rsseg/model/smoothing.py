@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.model.features import Features
+from rsseg.features.views import GranuleFeatures
 
 _PINNED = 1e6
 
@@ -25,7 +25,7 @@ class Smoothing:
         """In cells."""
         return self.steps
 
-    def __call__(self, memberships: NDArray, features: Features, pinned: NDArray | None) -> NDArray:
+    def __call__(self, memberships: NDArray, features: GranuleFeatures, pinned: NDArray | None) -> NDArray:
         if self.kind == "diffusion":
             own = self.kept * features.graph.strengths
             return features.alike.diffuse(memberships, self.steps, own if pinned is None else own + _PINNED * pinned)

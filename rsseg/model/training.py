@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.class_count import fit_counted
-from rsseg.cluster.guided import Surroundings
+from rsseg.cluster.classifier import LocalResidual
 from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Merged, Rule
@@ -18,17 +18,17 @@ from rsseg.cluster.settings import Settings
 from rsseg.cluster.validity import validity_indices
 from rsseg.config.schema import Config
 from rsseg.core.workers import Workers
+from rsseg.features.normalise import GainOffset, RadiometricReference
 from rsseg.labels.opening import Labels
 from rsseg.labels.regions import Regions
-from rsseg.model.calibration import Calibration, Yardstick
-from rsseg.model.examples import LabelledScene, gather_examples
-from rsseg.model.familiarity import usual_spectra
-from rsseg.model.founding import Founding
+from rsseg.model.legend import own_legend
 from rsseg.model.model import FIT_SECTIONS, Model, SceneFit
-from rsseg.model.naming import own_legend
+from rsseg.model.novelty import usual_spectra
 from rsseg.model.regions import saved_regions
+from rsseg.model.samples import LabelledScene, gather_examples
 from rsseg.model.smoothing import DIFFUSION, PRODUCT, Smoothing
 from rsseg.model.surveyed import Granulated
+from rsseg.model.training_set import TrainingSet
 
 _CLASSES_IF_UNKNOWN = 6
 _LEAST_ANCHOR = 0.2
@@ -54,9 +54,9 @@ def train(
 ) -> Model:
     """`labelled` are the scenes that `samples` describe, founders or not."""
     settings = replace(settings, workers=workers.local)
-    founding = Founding.of(founders, config, settings, regions, expected_classes(config, samples), workers)
+    founding = TrainingSet.of(founders, config, settings, regions, expected_classes(config, samples), workers)
     space, sites, is_adaptive = founding.space, [site.points for site in founding.sites], settings.name == "adaptive"
-    surroundings: dict[int, Surroundings] = {}
+    surroundings: dict[int, LocalResidual] = {}
     present, notes = None, founding.notes
     if samples:
         examples = gather_examples(samples, _labelled_scenes(labelled, founders, founding, workers), space, workers)
@@ -107,7 +107,7 @@ def train(
 
 
 def _labelled_scenes(
-    labelled: Sequence[Granulated], founders: Sequence[Granulated], founding: Founding, workers: Workers
+    labelled: Sequence[Granulated], founders: Sequence[Granulated], founding: TrainingSet, workers: Workers
 ) -> list[LabelledScene]:
     """Founders keep their numbers, and the others follow."""
     names = [founder.scene.name for founder in founders]
@@ -121,7 +121,7 @@ def _labelled_scenes(
     ]
 
 
-def _calibrated(yardstick: Yardstick, granulated: Granulated) -> Calibration:
+def _calibrated(yardstick: RadiometricReference, granulated: Granulated) -> GainOffset:
     return yardstick.calibrate(granulated.store, granulated.sample(_CALIBRATION_GRANULES, Workers()))
 
 
@@ -132,10 +132,10 @@ def _ordered(rule: Rule, order: NDArray) -> Rule:
 def _scene_fit(
     number: int,
     founder: Granulated,
-    founding: Founding,
+    founding: TrainingSet,
     outcome: FitResult,
     regions: Regions | None,
-    near: Surroundings | None,
+    near: LocalResidual | None,
     order: NDArray,
 ) -> SceneFit:
     regions = regions if outcome.by_site else None
@@ -171,7 +171,7 @@ def _class_spectra(means: NDArray, memberships: NDArray, weights: NDArray) -> tu
 
 
 def _record(
-    outcome: FitResult, founding: Founding, config: Config, settings: Settings, notes: list[str]
+    outcome: FitResult, founding: TrainingSet, config: Config, settings: Settings, notes: list[str]
 ) -> dict[str, Any]:
     record: dict[str, Any] = {"method": settings.name, "fuzzifier": list(settings.fuzzifier), **outcome.record}
     record["notes"] = notes + record.get("notes", [])

@@ -24,11 +24,11 @@ from rsseg.core.workers import Workers
 from rsseg.io.crs import crs_name
 from rsseg.labels.opening import Labels
 from rsseg.labels.regions import Regions
+from rsseg.model.adapt import adapt_to_scene
 from rsseg.model.format.archive import save_model
-from rsseg.model.meeting import meet
+from rsseg.model.legend import Styling
 from rsseg.model.model import Model
-from rsseg.model.naming import Styling
-from rsseg.model.painter import ScenePainter
+from rsseg.model.predict import ScenePainter
 from rsseg.pipeline import notes
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.folder import ASSESSMENT, OutputFolder, Record
@@ -199,7 +199,7 @@ class Delivery:
         config, legend = self.batch.config, self.styling.legend
         granulated = self.batch.granulate(name, workers.quiet)
         started = time.perf_counter()
-        fit, findings = workers.call(meet, self.model, granulated, self.regions)
+        fit, findings = workers.call(adapt_to_scene, self.model, granulated, self.regions)
         painter = ScenePainter.of(self.model, fit, granulated.store, self.regions, self.styling)
         classes = write_maps(
             painter, granulated.scene.grid, legend, products, config.min_area_ha, staged, scratch, workers

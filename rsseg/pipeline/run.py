@@ -8,12 +8,12 @@ from rsseg.config.schema import Config
 from rsseg.core.workers import start_workers
 from rsseg.granules.store import FOLDER_PREFIX
 from rsseg.model.format.archive import load_model
+from rsseg.model.legend import style
 from rsseg.model.model import Model
-from rsseg.model.naming import style
 from rsseg.pipeline import overwrite as overwriting
 from rsseg.pipeline.batch import Batch
-from rsseg.pipeline.fitting import Plan
 from rsseg.pipeline.folder import OutputFolder, claim
+from rsseg.pipeline.mapper import Plan
 from rsseg.pipeline.outputs import CONFIG_FILE, MAP_FILE, MODEL, MODEL_FILE, Delivery, maps_of
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult

@@ -11,7 +11,7 @@ from synthetic import BANDS, SAMPLE, image_of, patches, read_band, write_raster
 import rsseg
 from rsseg.cluster.settings import METHODS
 from rsseg.granules import tiles
-from rsseg.model import painter
+from rsseg.model import predict as painter
 
 RALEIGH = str(SAMPLE / "image.tif")
 BAND_SITES = {"by": "bands", "groups": [["blue", "green", "red"], [4, 5, 6]]}

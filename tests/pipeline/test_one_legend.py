@@ -13,7 +13,7 @@ from running import agreement, cli, config, maps, scene
 from synthetic import BANDS, SAMPLE, UTM, patches, read_band, write_raster
 
 import rsseg
-from rsseg.model import founders
+from rsseg.model import training_scenes as founders
 
 NAMES = np.array(["", "Water", "Rừng", "Crops", "Town"])
 

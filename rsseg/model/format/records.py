@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from rsseg.cluster.classifier import KernelRegression, LocalResidual
 from rsseg.cluster.engine import Prototypes
 from rsseg.cluster.gaussians import Gaussians
-from rsseg.cluster.guided import KernelScores, Surroundings
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap
 from rsseg.cluster.mixture import Mixture
 from rsseg.cluster.rules import Blend, Merged
 from rsseg.config.schema import LegendEntry
 from rsseg.core.legend import LandClass
-from rsseg.model.band_group import BandGroup
-from rsseg.model.calibration import Calibration, Yardstick
-from rsseg.model.features import FeatureSpace
+from rsseg.features.band_group import BandGroup
+from rsseg.features.normalise import GainOffset, RadiometricReference
+from rsseg.features.overlap import TiePoints
+from rsseg.features.views import FeatureSpace
 from rsseg.model.format.schema import RECORDS, Array, Kind, Many, Maybe, Record
 from rsseg.model.model import Model, SceneFit
 from rsseg.model.regions import RegionGrid, RegionPolygons
-from rsseg.model.shared_ground import Marks
 from rsseg.model.smoothing import Smoothing
 
 CLASSES: dict[str, type] = {
@@ -33,16 +33,16 @@ CLASSES: dict[str, type] = {
     "region_polygons": RegionPolygons,
     "scene_fit": SceneFit,
     "smoothing": Smoothing,
-    "gain_offset": Calibration,
-    "radiometric_reference": Yardstick,
-    "tie_points": Marks,
+    "gain_offset": GainOffset,
+    "radiometric_reference": RadiometricReference,
+    "tie_points": TiePoints,
     "feature_space": FeatureSpace,
     "band_group": BandGroup,
     "prototypes": Prototypes,
     "gaussians": Gaussians,
     "mixture": Mixture,
-    "kernel_regression": KernelScores,
-    "local_residual": Surroundings,
+    "kernel_regression": KernelRegression,
+    "local_residual": LocalResidual,
     "embedded": Embedded,
     "embedding": Embedding,
     "feature_map": FeatureMap,

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.links import Links
 from rsseg.cluster.points import Points
+from rsseg.features.band_group import BandGroup
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.table import GranuleTable
-from rsseg.model.band_group import BandGroup
 
 _EDGE = 1.1
 """The squared distance that weakens a link by e, as a share of the usual one between neighbours."""
@@ -24,7 +24,7 @@ _TEXTURE_KEPT = 0.4
 
 
 @dataclass(frozen=True)
-class Features:
+class GranuleFeatures:
     points: Points
     """One for each cell of the granules, empty or not."""
     graph: Graph
@@ -79,7 +79,7 @@ class FeatureSpace:
     def spectrum_rows(self) -> list[int]:
         return [row for views in self.views for row in views.spectrum]
 
-    def features(self, granules: GranuleTable) -> Features:
+    def features(self, granules: GranuleTable) -> GranuleFeatures:
         graph = Graph.of(granules)
         means, spreads = (planes.reshape(len(planes), -1) for planes in (granules.mean, granules.spread))
         spectra, roughnesses = zip(*(group(means, spreads) for group in self.groups), strict=True)
@@ -93,7 +93,7 @@ class FeatureSpace:
                     )
                 )
         rows += [graph.average(spectrum, _STEPS, graph.strengths) for spectrum in spectra if self.has_neighbours]
-        return Features(Points.of(np.vstack(rows), granules.weight.ravel()), graph, alike)
+        return GranuleFeatures(Points.of(np.vstack(rows), granules.weight.ravel()), graph, alike)
 
     def with_spectra(self, values: NDArray, spectra: NDArray) -> Points:
         """Features `values`, but for their spectra, which come from the (band, point) `spectra`."""

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.workers import Workers
+from rsseg.features.haze import Haze
+from rsseg.features.overlap import OverlapFit, TiePoints, fit_link, marks_of, pairs_with, solve_links
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
 from rsseg.granules.table import GranuleTable
-from rsseg.model.haze import Haze
-from rsseg.model.shared_ground import Link, Marks, fit_link, marks_of, pairs_with, solve_links
 from rsseg.scenes.scene import Scene
 
 _SPECTRA, _REFERENCE_SPECTRA = 400, 800
@@ -28,22 +28,22 @@ _OTHER_UNITS, _OTHER_STORED_UNITS = 30, 4
 
 
 @dataclass(frozen=True)
-class Calibration:
+class GainOffset:
     """Values on the common scale are `gain` x value + `offset`, by band."""
 
     gain: NDArray
     offset: NDArray
 
     @classmethod
-    def physical(cls, scene: Scene) -> Calibration:
+    def physical(cls, scene: Scene) -> GainOffset:
         return cls(*np.array([(band.scale, band.offset) for band in scene.bands], float).T)
 
     def __call__(self, values: NDArray) -> NDArray:
         """For arrays with bands first."""
         return (values.T * self.gain.astype(values.dtype) + self.offset.astype(values.dtype)).T
 
-    def then(self, gain: NDArray | float, offset: NDArray | float) -> Calibration:
-        return Calibration(self.gain * gain, self.offset * gain + offset)
+    def then(self, gain: NDArray | float, offset: NDArray | float) -> GainOffset:
+        return GainOffset(self.gain * gain, self.offset * gain + offset)
 
     def apply(self, granules: GranuleTable) -> GranuleTable:
         if (self.gain == 1).all() and not self.offset.any():
@@ -54,7 +54,7 @@ class Calibration:
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class RadiometricReference:
     """The common scale, as a scene that comes later meets it."""
 
     mode: str
@@ -63,11 +63,11 @@ class Yardstick:
     """(band, point): some of the founders' granules."""
     covariance: NDArray
     """Within a scene."""
-    marks: tuple[Marks, ...]
+    marks: tuple[TiePoints, ...]
 
-    def calibrate(self, store: Store, sample: GranuleSample) -> Calibration:
+    def calibrate(self, store: Store, sample: GranuleSample) -> GainOffset:
         scene = store.tiling.scene
-        physical = Calibration.physical(scene)
+        physical = GainOffset.physical(scene)
         stored = _spectra(sample)
         spectra, spreads = physical(stored), np.sqrt(np.diag(self.covariance))
         if self.mode != "auto":
@@ -87,8 +87,8 @@ class Yardstick:
 
 def calibrate_founders(
     stores: Sequence[Store], samples: Sequence[GranuleSample], mode: str, workers: Workers
-) -> tuple[list[Calibration], Yardstick]:
-    physical = [Calibration.physical(store.tiling.scene) for store in stores]
+) -> tuple[list[GainOffset], RadiometricReference]:
+    physical = [GainOffset.physical(store.tiling.scene) for store in stores]
     marks = list(workers.map(marks_of, stores)) if mode == "auto" else []
     stored = list(map(_spectra, samples))
     spectra = [calibration(own) for calibration, own in zip(physical, stored, strict=True)]
@@ -112,22 +112,22 @@ def calibrate_founders(
             {ends: link for links in found for ends, link in links.items()}, len(stores), len(spectra[0])
         )
         calibrations = _across_groups(
-            list(map(Calibration.then, physical, gains, offsets)), groups, stored, stores[0].tiling.scene
+            list(map(GainOffset.then, physical, gains, offsets)), groups, stored, stores[0].tiling.scene
         )
     spectra = [calibration(own) for calibration, own in zip(calibrations, stored, strict=True)]
     common_marks = tuple(_calibrated(marks, calibrations)) if marks else ()
-    return calibrations, Yardstick(
+    return calibrations, RadiometricReference(
         mode, storages[usual], _thinned(np.hstack(spectra), _REFERENCE_SPECTRA), _within(spectra), common_marks
     )
 
 
-def _calibrated(marks: list[Marks], calibrations: list[Calibration]) -> list[Marks]:
+def _calibrated(marks: list[TiePoints], calibrations: list[GainOffset]) -> list[TiePoints]:
     return [replace(own, values=calibration(own.values)) for own, calibration in zip(marks, calibrations, strict=True)]
 
 
 def _links_to_earlier(
-    marks: list[Marks], spectra: list[NDArray], number: int, store: Store, physical: Calibration
-) -> dict[tuple[int, int], Link]:
+    marks: list[TiePoints], spectra: list[NDArray], number: int, store: Store, physical: GainOffset
+) -> dict[tuple[int, int], OverlapFit]:
     scene, links = store.tiling.scene, {}
     for earlier, (theirs, own) in pairs_with(marks[:number], store).items():
         if link := _checked_link(theirs, physical(own), spectra[earlier], spectra[number], scene):
@@ -137,19 +137,19 @@ def _links_to_earlier(
 
 def _checked_link(
     first: NDArray, second: NDArray, first_spectra: NDArray, second_spectra: NDArray, scene: Scene
-) -> Link | None:
+) -> OverlapFit | None:
     """Where most of the shared ground has changed, a link would pull like spectra apart; then it is dropped."""
     link = fit_link(first, second, first_spectra.std(1), second_spectra.std(1))
     if link is None:
         return None
     haze = Haze(_within([first_spectra]), scene.band_names)
-    linked = haze.mismatch(Calibration(*link.onto_first)(second_spectra), first_spectra)
+    linked = haze.mismatch(GainOffset(*link.onto_first)(second_spectra), first_spectra)
     return link if linked < haze.mismatch(second_spectra, first_spectra) + _LINK_ALLOWANCE else None
 
 
 def _across_groups(
-    calibrations: list[Calibration], groups: NDArray, stored: list[NDArray], scene: Scene
-) -> list[Calibration]:
+    calibrations: list[GainOffset], groups: NDArray, stored: list[NDArray], scene: Scene
+) -> list[GainOffset]:
     """The most varied group sets the scale, and the others join it one by one."""
     by_scene = [calibration(own) for calibration, own in zip(calibrations, stored, strict=True)]
     spectra = [

@@ -21,7 +21,7 @@ _EXACT = 1e-6
 
 
 @dataclass(frozen=True)
-class Marks:
+class TiePoints:
     """A scene's values at a lattice of places and along its rim."""
 
     crs: str
@@ -31,7 +31,7 @@ class Marks:
     """(band, mark)"""
 
 
-class Link(NamedTuple):
+class OverlapFit(NamedTuple):
     pairs: int
     trust: float
     """In the ratio of the spreads."""
@@ -46,7 +46,7 @@ class Link(NamedTuple):
         return gain, self.first_mean - gain * self.second_mean
 
 
-def marks_of(store: Store) -> Marks:
+def marks_of(store: Store) -> TiePoints:
     """In stored values. A scene without a CRS has none."""
     grid, (rows, columns) = store.tiling.scene.grid, store.tiling.cells.shape
 
@@ -59,14 +59,14 @@ def marks_of(store: Store) -> Marks:
     cells = cells[: len(cells) * bool(grid.crs)]
     values, is_valid = store.means_at(cells)
     pixels = np.minimum((cells[is_valid] + 0.5) * store.tiling.cell_size, np.subtract(grid.box.shape, 0.5))
-    return Marks(
+    return TiePoints(
         grid.crs.to_wkt() if grid.crs else "",
         np.array(grid.transform * (pixels[:, 1], pixels[:, 0])).T,
         values[:, is_valid],
     )
 
 
-def pairs_with(others: Sequence[Marks], store: Store) -> dict[int, tuple[NDArray, NDArray]]:
+def pairs_with(others: Sequence[TiePoints], store: Store) -> dict[int, tuple[NDArray, NDArray]]:
     """For each other scene with marks in this one or just outside it: their values, and this scene's stored ones."""
     grid, step, found = store.tiling.scene.grid, store.tiling.cell_size, {}
     for number, marks in enumerate(others):
@@ -81,7 +81,7 @@ def pairs_with(others: Sequence[Marks], store: Store) -> dict[int, tuple[NDArray
     return found
 
 
-def fit_link(first: NDArray, second: NDArray, first_spread: NDArray, second_spread: NDArray) -> Link | None:
+def fit_link(first: NDArray, second: NDArray, first_spread: NDArray, second_spread: NDArray) -> OverlapFit | None:
     """Compare two (band, pair) views of the same ground, leaving out the pairs that changed. None if they disagree.
 
     The spreads are those of the whole scenes.
@@ -107,7 +107,7 @@ def fit_link(first: NDArray, second: NDArray, first_spread: NDArray, second_spre
     trust = np.clip(agreement / 0.3 - 1, 0, 1) * np.clip(np.median(spreads.min(0)) / 0.1 - 1, 0, 1)
     log_ratio = np.zeros(len(varies))
     log_ratio[varies] = np.log(spreads[1] * second_spread[varies] / (spreads[0] * first_spread[varies]))
-    return Link(views.shape[2], trust, raw[0] @ weights, raw[1] @ weights, log_ratio)
+    return OverlapFit(views.shape[2], trust, raw[0] @ weights, raw[1] @ weights, log_ratio)
 
 
 def _gaps(centred: NDArray, gains: NDArray) -> NDArray:
@@ -127,7 +127,7 @@ def _best_start(views: NDArray) -> NDArray:
     return _gaps(views - centres[..., None], gains)
 
 
-def solve_links(links: dict[tuple[int, int], Link], scenes: int, bands: int) -> tuple[NDArray, NDArray, NDArray]:
+def solve_links(links: dict[tuple[int, int], OverlapFit], scenes: int, bands: int) -> tuple[NDArray, NDArray, NDArray]:
     """Gains and offsets that satisfy all links best and leave each linked group's mean as it is; and those groups."""
     groups = np.arange(scenes)
     if not links:

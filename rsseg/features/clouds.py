@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.features.normalise import GainOffset
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
 from rsseg.io.crs import to_pixels
-from rsseg.model.calibration import Calibration
 
 _OTHER_DATES = 3
 _BRIGHTER_SPREADS = 2.0
 _MOST_CLOUD = 0.5
 
 
-def passing_clouds(sample: GranuleSample, own: Store, others: Sequence[tuple[Store, Calibration]]) -> NDArray[np.bool_]:
+def passing_clouds(sample: GranuleSample, own: Store, others: Sequence[tuple[Store, GainOffset]]) -> NDArray[np.bool_]:
     """Which sampled granules are brighter in every band than on all other dates, or touch such."""
     grid, means = own.tiling.scene.grid, sample.pick(sample.granules.mean)
     places = np.array(grid.transform * ((sample.cells[::-1] + 0.5) * own.tiling.cell_size)).T

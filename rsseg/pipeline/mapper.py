@@ -11,11 +11,11 @@ from rsseg.errors import ConfigError, InputError
 from rsseg.labels.opening import Labels, open_labels
 from rsseg.labels.regions import Regions, open_regions
 from rsseg.model.format.archive import load_model
-from rsseg.model.founders import MAX_FOUNDERS, choose_founders
+from rsseg.model.legend import sample_values
 from rsseg.model.model import FIT_SECTIONS, Model
-from rsseg.model.naming import sample_values
 from rsseg.model.surveyed import Granulated
 from rsseg.model.training import expected_classes, train
+from rsseg.model.training_scenes import MAX_FOUNDERS, choose_founders
 from rsseg.pipeline.batch import Batch
 from rsseg.version import __version__
 

@@ -14,12 +14,12 @@ from rsseg.cluster.settings import Settings
 from rsseg.config.schema import Config
 from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError
+from rsseg.features.band_group import COMPONENTS, BandGroup
+from rsseg.features.clouds import passing_clouds
+from rsseg.features.normalise import GainOffset, RadiometricReference, calibrate_founders
+from rsseg.features.views import FeatureSpace
 from rsseg.granules.sample import GranuleSample
 from rsseg.labels.regions import Regions
-from rsseg.model.band_group import COMPONENTS, BandGroup
-from rsseg.model.calibration import Calibration, Yardstick, calibrate_founders
-from rsseg.model.clouds import passing_clouds
-from rsseg.model.features import FeatureSpace
 from rsseg.model.sites import site_members, site_points
 from rsseg.model.surveyed import Granulated
 from rsseg.scenes.bands import band_index
@@ -43,9 +43,9 @@ class Site(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Founding:
-    calibrations: list[Calibration]
-    yardstick: Yardstick
+class TrainingSet:
+    calibrations: list[GainOffset]
+    yardstick: RadiometricReference
     space: FeatureSpace
     sites: list[Site]
     notes: list[str]
@@ -59,7 +59,7 @@ class Founding:
         regions: Regions | None,
         classes: int,
         workers: Workers,
-    ) -> Founding:
+    ) -> TrainingSet:
         stores, notes = [founder.store for founder in founders], list[str]()
         budget = np.clip(_GRANULES_A_SITE * len(founders) * (len(regions.names) if regions else 1), *_BUDGET)
         budget = min(budget, _MOST_VALUES // len(founders[0].scene.bands)) // len(founders)
@@ -88,7 +88,7 @@ class Founding:
 def _without_clouds(
     drawn: list[GranuleSample],
     founders: Sequence[Granulated],
-    calibrations: list[Calibration],
+    calibrations: list[GainOffset],
     workers: Workers,
     notes: list[str],
 ) -> list[GranuleSample]:
@@ -107,7 +107,7 @@ def _without_clouds(
 def _feature_space(
     sample: GranuleSample,
     founders: Sequence[Granulated],
-    calibrations: Sequence[Calibration],
+    calibrations: Sequence[GainOffset],
     config: Config,
     settings: Settings,
     notes: list[str],

@@ -7,28 +7,28 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.guided import MAX_EXAMPLES, Examples, in_turn
+from rsseg.cluster.classifier import MAX_EXAMPLES, TrainingSamples, in_turn
 from rsseg.core.grid import Box
 from rsseg.core.workers import Workers
 from rsseg.errors import InputError
+from rsseg.features.normalise import GainOffset
+from rsseg.features.views import FeatureSpace
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
 from rsseg.labels.opening import Labels
-from rsseg.model.calibration import Calibration
-from rsseg.model.features import FeatureSpace
 
 
 @dataclass(frozen=True)
 class LabelledScene:
     number: int
     store: Store
-    calibration: Calibration
+    calibration: GainOffset
 
 
 def gather_examples(
     samples: Labels, scenes: Sequence[LabelledScene], space: FeatureSpace, workers: Workers
-) -> Examples:
+) -> TrainingSamples:
     tasks = [
         (scene, tile)
         for scene in scenes
@@ -36,10 +36,10 @@ def gather_examples(
         if samples.touches(scene.store.tiling.scene.grid, scene.store.tiling.pixels_of(tile))
     ]
     limit = max(MAX_EXAMPLES, 10 * len(samples.classes))
-    kept: list[tuple[Examples, NDArray]] = []
+    kept: list[tuple[TrainingSamples, NDArray]] = []
     for found in filter(None, workers.map(partial(_of_tile, samples, space, limit), tasks)):
         examples, lots = (
-            Examples.joined([part for part, _ in [*kept, found]]),
+            TrainingSamples.joined([part for part, _ in [*kept, found]]),
             np.hstack([lot for _, lot in [*kept, found]]),
         )
         chosen = in_turn(examples.classes, lots, limit)
@@ -55,7 +55,7 @@ def gather_examples(
 
 def _of_tile(
     samples: Labels, space: FeatureSpace, limit: int, task: tuple[LabelledScene, Box]
-) -> tuple[Examples, NDArray] | None:
+) -> tuple[TrainingSamples, NDArray] | None:
     scene, tile = task
     tiling = scene.store.tiling
     codes = samples.read(tiling.scene.grid, tiling.pixels_of(tile))
@@ -71,4 +71,4 @@ def _of_tile(
     features = space.features(scene.calibration.apply(scene.store.windows([window])[0])).values[:, cells[chosen]]
     rows, columns = np.divmod(cells[chosen].astype(np.intp), window.shape[1])
     places = np.array([np.full(len(chosen), scene.number), rows + window.top, columns + window.left])
-    return Examples(features, classes[chosen], places), lots[chosen]
+    return TrainingSamples(features, classes[chosen], places), lots[chosen]

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import midpoint
 from rsseg.core.grid import Box
+from rsseg.features.views import FeatureSpace
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
 from rsseg.granules.table import ThinPixels
 from rsseg.labels.regions import Regions
-from rsseg.model.features import FeatureSpace
+from rsseg.model.legend import Styling
 from rsseg.model.model import Model, SceneFit
-from rsseg.model.naming import Styling
 from rsseg.model.painted import PaintedTile
 from rsseg.model.smoothing import Smoothing
 

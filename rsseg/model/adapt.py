@@ -7,17 +7,17 @@ import numpy as np
 
 from rsseg.cluster.validity import validity_indices
 from rsseg.core.workers import Workers
+from rsseg.features.normalise import GainOffset
 from rsseg.labels.regions import Regions
-from rsseg.model.calibration import Calibration
-from rsseg.model.familiarity import legend_fit
 from rsseg.model.model import Model, SceneFit
+from rsseg.model.novelty import legend_fit
 from rsseg.model.sites import site_members, site_points
 from rsseg.model.surveyed import Granulated
 
 _SAMPLE = 4000
 
 
-def meet(model: Model, granulated: Granulated, regions: Regions | None) -> tuple[SceneFit, dict[str, Any]]:
+def adapt_to_scene(model: Model, granulated: Granulated, regions: Regions | None) -> tuple[SceneFit, dict[str, Any]]:
     """How the scene takes the legend, and how well, as JSON for its report."""
     fit = next((own for own in model.founders if own.identity == granulated.surveyed.identity), None)
     is_known = fit is not None and fit.regions in (None, regions and regions.fingerprint)
@@ -40,7 +40,7 @@ def meet(model: Model, granulated: Granulated, regions: Regions | None) -> tuple
     points = site_points(sample, features)
     spectra = points.with_values(points.values[model.space.spectrum_rows])
     memberships = (fit.rules[0] if len(fit.rules) == 1 else model.shared).memberships(points)
-    physical = Calibration.physical(granulated.scene)
+    physical = GainOffset.physical(granulated.scene)
     gain = calibration.gain / physical.gain
     correction = {"gain": gain.tolist(), "offset": np.round(calibration.offset - gain * physical.offset, 12).tolist()}
     return fit, {

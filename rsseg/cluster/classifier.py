@@ -27,7 +27,7 @@ _SHARPNESSES = np.geomspace(5, 30, 15)
 _SHARPENING = 1.2
 
 
-class Examples(NamedTuple):
+class TrainingSamples(NamedTuple):
     """One column a labelled pixel, with its granule's features."""
 
     features: NDArray
@@ -37,11 +37,11 @@ class Examples(NamedTuple):
     """(3, example): the scene's number, and the row and column of the granule's cell."""
 
     @classmethod
-    def joined(cls, parts: list[Examples]) -> Examples:
+    def joined(cls, parts: list[TrainingSamples]) -> TrainingSamples:
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
-    def take(self, chosen: NDArray) -> Examples:
-        return Examples(*(array[..., chosen] for array in self))
+    def take(self, chosen: NDArray) -> TrainingSamples:
+        return TrainingSamples(*(array[..., chosen] for array in self))
 
 
 def in_turn(classes: NDArray, lots: NDArray, limit: int) -> NDArray[np.intp]:
@@ -52,7 +52,7 @@ def in_turn(classes: NDArray, lots: NDArray, limit: int) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True)
-class KernelScores(Rule):
+class KernelRegression(Rule):
     metric: NDArray
     landmarks: NDArray
     """(landmark, feature), under `metric`."""
@@ -85,7 +85,7 @@ class KernelScores(Rule):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class LocalResidual:
     """What one scene's examples add to the scores of like granules near them."""
 
     metric: NDArray
@@ -126,9 +126,9 @@ class Surroundings:
         return pinned
 
 
-def fit_guided(
-    examples: Examples, classes: int, unlabelled: Points, temperatures: tuple[float, ...]
-) -> tuple[KernelScores, dict[int, Surroundings]]:
+def fit_classifier(
+    examples: TrainingSamples, classes: int, unlabelled: Points, temperatures: tuple[float, ...]
+) -> tuple[KernelRegression, dict[int, LocalResidual]]:
     """`examples` come `in_turn`. Also returns the surroundings of the examples of each scene."""
     targets = np.eye(classes)[examples.classes]
     counts = targets.sum(0)
@@ -152,14 +152,16 @@ def fit_guided(
     losses = [weights @ _cross_entropy(sharpness * left_out + bias, targets) for sharpness in _SHARPNESSES]
     sharpness = _SHARPENING * _SHARPNESSES[np.argmin(losses)]
     error = weights @ ((sharpness * left_out + bias).argmax(1) != examples.classes)
-    rule = KernelScores(metric, features.T[:marks], sharpness * to_landmarks @ coefficients, bias, temperatures)
+    rule = KernelRegression(metric, features.T[:marks], sharpness * to_landmarks @ coefficients, bias, temperatures)
     # Where the examples are told apart without fail, how common a class is should not matter; and with very few,
     # its estimate runs away.
     trust = np.clip((np.median(counts) - 2) / 8, 0, 1)
     rule = replace(rule, bias=bias + min(1, 3 * error) * trust * np.log(_class_shares(rule, unlabelled)))
     local = sharpness * local_share * coefficients
     return rule, {
-        int(scene): Surroundings(metric, features.T[own], examples.places[1:, own].T, examples.classes[own], local[own])
+        int(scene): LocalResidual(
+            metric, features.T[own], examples.places[1:, own].T, examples.classes[own], local[own]
+        )
         for scene in np.unique(scenes)
         for own in [np.flatnonzero(scenes == scene)]
     }
@@ -178,7 +180,7 @@ def _cross_entropy(scores: NDArray, targets: NDArray) -> NDArray:
     return np.logaddexp.reduce(scores, axis=1) - (scores * targets).sum(1)
 
 
-def _class_shares(rule: KernelScores, points: Points) -> NDArray:
+def _class_shares(rule: KernelRegression, points: Points) -> NDArray:
     """Priors by expectation-maximisation on unlabelled points (Saerens et al. 2002)."""
     even = replace(rule, temperatures=(1.0,)).memberships(points).astype(float)
     shares = np.full(len(even), 1 / len(even))
