@@ -62,10 +62,11 @@ def segment(
         batch.survey([scene], plan.model)
         plan.prepare(batch, Path(cache))
         model = plan.model or plan.fit(batch, "")[0]
-        styling, granulated = style(model, plan.config.legend), batch.granulate(scene.name, pool)
-        painter = ScenePainter.of(
-            model, adapt_to_scene(model, granulated, plan.regions)[0], granulated.store, plan.regions, styling
+        styling, granulated = (
+            style(replace(model, legend_entries=tuple(plan.config.legend))),
+            batch.granulate(scene.name, pool),
         )
+        painter = ScenePainter.of(model, adapt_to_scene(model, granulated, plan.regions), granulated.store, styling)
         landcover = np.empty(scene.grid.box.shape, np.uint8)
         membership = np.empty((len(styling.legend), *landcover.shape), np.float32)
 
@@ -86,7 +87,7 @@ def segment(
     result = xr.Dataset({"landcover": (place, landcover), "membership": (("class", *place), membership)}, coordinates)
     result["landcover"].rio.write_nodata(0, inplace=True)
     result["membership"].rio.write_nodata(np.nan, inplace=True)
-    result.attrs["notes"] = " ".join([*scene.notes, *model.record["notes"], *batch.notes])
+    result.attrs["notes"] = " ".join([*scene.notes, *model.diagnostics["notes"], *batch.notes])
     if not scene.grid.crs:
         return result
     result = result.rio.set_spatial_dims(place[1], place[0]).rio.write_crs(scene.grid.crs)

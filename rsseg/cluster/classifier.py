@@ -96,6 +96,11 @@ class LocalResidual:
     classes: NDArray
     coefficients: NDArray
     """(example, class)"""
+    reach: int = _REACH_CELLS
+    narrowing: float = _LOCAL_NARROWING
+
+    def reordered(self, order: NDArray) -> LocalResidual:
+        return replace(self, classes=np.argsort(order)[self.classes], coefficients=self.coefficients[:, order])
 
     def check(self, classes: int) -> None:
         count = len(self.classes)
@@ -111,12 +116,20 @@ class LocalResidual:
     ) -> NDArray[np.bool_]:
         """Update the (class, cell) `memberships` of a window. Returns which cells are labelled, and so pinned."""
         cells, pinned = self.cells - corner, np.zeros(shape[0] * shape[1], bool)
-        near = np.flatnonzero(((cells > -_REACH_CELLS) & (cells < np.add(shape, _REACH_CELLS))).all(1))
+        near = np.flatnonzero(((cells > -self.reach) & (cells < np.add(shape, self.reach))).all(1))
         if not len(near):
             return pinned
         places = (values[: self.metric.shape[1]].T @ self.metric.T).reshape(*shape, -1)
         scores = np.zeros((len(pinned), len(memberships)))
-        _add_local_scores(places, self.features[near], cells[near], self.coefficients[near], scores.reshape(*shape, -1))
+        _add_local_scores(
+            places,
+            self.features[near],
+            cells[near],
+            self.coefficients[near],
+            self.reach,
+            float(self.narrowing),
+            scores.reshape(*shape, -1),
+        )
         memberships *= np.exp((scores.T - scores.max(1)).clip(-25))
         inside = near[((cells[near] >= 0) & (cells[near] < shape)).all(1)]
         labelled = cells[inside] @ (shape[1], 1)
@@ -207,17 +220,23 @@ def _add_scores(values: NDArray, landmarks: NDArray, coefficients: NDArray, like
 
 @compiled
 def _add_local_scores(
-    places: NDArray, features: NDArray, cells: NDArray, coefficients: NDArray, scores: NDArray
+    places: NDArray,
+    features: NDArray,
+    cells: NDArray,
+    coefficients: NDArray,
+    reach: int,
+    narrowing: float,
+    scores: NDArray,
 ) -> None:
     for example in range(len(cells)):
         own_row, own_column = cells[example, 0], cells[example, 1]
-        for row in range(max(own_row - _REACH_CELLS, 0), min(own_row + _REACH_CELLS, places.shape[0])):
-            for column in range(max(own_column - _REACH_CELLS, 0), min(own_column + _REACH_CELLS, places.shape[1])):
-                nearness = 1 - np.sqrt((row - own_row) ** 2 + (column - own_column) ** 2) / _REACH_CELLS
+        for row in range(max(own_row - reach, 0), min(own_row + reach, places.shape[0])):
+            for column in range(max(own_column - reach, 0), min(own_column + reach, places.shape[1])):
+                nearness = 1 - np.sqrt((row - own_row) ** 2 + (column - own_column) ** 2) / reach
                 if nearness > 0:
                     distance = 0.0
                     for feature in range(places.shape[2]):
                         distance += (places[row, column, feature] - features[example, feature]) ** 2
-                    likeness = np.exp(-_LOCAL_NARROWING * np.sqrt(distance)) * nearness * nearness
+                    likeness = np.exp(-narrowing * np.sqrt(distance)) * nearness * nearness
                     for own in range(scores.shape[2]):
                         scores[row, column, own] += likeness * coefficients[example, own]

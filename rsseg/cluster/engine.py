@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points
-from rsseg.cluster.rules import Rule, midpoint
+from rsseg.cluster.rules import Anchoring, Rule, midpoint
 from rsseg.cluster.sweep import BLOCK, Distance, Geometry, Influence, Sums, sweep
 from rsseg.core.simd import aligned_zeros
 from rsseg.core.workers import Workers
@@ -17,7 +17,6 @@ from rsseg.core.workers import Workers
 KERNEL_FLOOR = 0.2
 """Added to each kernel's cost, so that a view with only a few distinct values cannot take all the weight."""
 _CHUNK = 512 * BLOCK
-_ANCHORED_STEPS = 10
 
 
 class Pull(NamedTuple):
@@ -54,10 +53,10 @@ class Prototypes(Rule):
     def objective(self, points: Points) -> float:
         return float(self.sweep(points)[0].objective[0])
 
-    def anchored(self, points: Points, collaboration: float) -> Rule:
+    def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
         site, state = points.normalised(), State(self)
-        for _ in range(_ANCHORED_STEPS):
-            state = update(site, state, Options(), anchor=Anchor(self.centres, collaboration / len(self.centres)))
+        for _ in range(anchoring.steps):
+            state = update(site, state, Options(), anchor=Anchor(self.centres, anchoring.strength / len(self.centres)))
         return state.prototypes
 
     def sweep(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points, squared_distances
-from rsseg.cluster.rules import Rule
+from rsseg.cluster.rules import Anchoring, Rule
 from rsseg.cluster.starts import summarise
 from rsseg.config.schema import Kernel
 
@@ -131,5 +131,5 @@ class Embedded(Rule):
     def bounds(self, points: Points) -> NDArray:
         return self.rule.bounds(self.embedding(points))
 
-    def anchored(self, points: Points, collaboration: float) -> Rule:
-        return replace(self, rule=self.rule.anchored(self.embedding(points), collaboration))
+    def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
+        return replace(self, rule=self.rule.anchored(self.embedding(points), anchoring))

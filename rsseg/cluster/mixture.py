@@ -11,16 +11,12 @@ from rsseg.cluster.collaboration import MAX_PEERS
 from rsseg.cluster.engine import movement
 from rsseg.cluster.gaussians import Gaussians, interval_softmax, moments
 from rsseg.cluster.points import Points
-from rsseg.cluster.rules import Rule
+from rsseg.cluster.rules import Anchoring, Rule
 
 _NOISE_SHARE, _RIDGE, _TEXTURE_RIDGE = 0.25, 0.02, 0.15
-_PRIOR_POWER = 0.88
-"""Below 1, so that a large class does not swallow the small ones that overlap it."""
-_LOCAL_PRIOR = 0.5
 _AMID_ITS_LIKE = 2
 """The mean squared distance from its neighbours, over the usual one."""
 _BACKGROUND_PRIOR, _BACKGROUND_WIDTH = 0.05, 6
-_SITE_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -37,11 +33,11 @@ class Mixture(Rule):
     def bounds(self, points: Points) -> NDArray:
         return self.classes.bounds(self.own(points))
 
-    def anchored(self, points: Points, collaboration: float) -> Rule:
+    def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
         site, classes = self.own(points).normalised(), self.classes
-        for _ in range(_SITE_ROUNDS):
-            local = estimate(site, posterior(classes, site)[0], self.floor)
-            classes = _drawn_towards(local, self.classes, collaboration)
+        for _ in range(anchoring.rounds):
+            local = estimate(site, posterior(classes, site)[0], self.floor, anchoring.prior_power)
+            classes = _drawn_towards(local, self.classes, anchoring.strength, anchoring.local_prior)
         return replace(self, classes=classes)
 
 
@@ -81,10 +77,12 @@ def background(points: Points, floor: NDArray) -> NDArray:
     return scores
 
 
-def estimate(points: Points, memberships: NDArray, floor: NDArray) -> Gaussians:
+def estimate(
+    points: Points, memberships: NDArray, floor: NDArray, prior_power: float = Anchoring.prior_power
+) -> Gaussians:
     """For points whose weights sum to 1."""
     raw = Gaussians.of_moments(moments(points, memberships * points.padded_weights), floor)
-    return Gaussians(raw.means, raw.covariances, raw.priors**_PRIOR_POWER / (raw.priors**_PRIOR_POWER).sum())
+    return Gaussians(raw.means, raw.covariances, raw.priors**prior_power / (raw.priors**prior_power).sum())
 
 
 class MixtureData(NamedTuple):
@@ -119,7 +117,7 @@ def adapt_sites(
     sites, current = [site.normalised() for site in sites], [shared] * len(sites)
     strengths = collaboration * (1 - np.eye(len(sites))) / (len(sites) - 1)
     agreements = np.ones_like(strengths)
-    for round_number in range(_SITE_ROUNDS):
+    for round_number in range(Anchoring.rounds):
         local = [estimate(site, posterior(own, site)[0], floor) for site, own in zip(sites, current, strict=True)]
         if round_number == 1:
             agreements = np.array(
@@ -143,7 +141,9 @@ def adapt_sites(
     return current, strengths * agreements
 
 
-def _drawn_towards(local: Gaussians, target: Gaussians, strength: float) -> Gaussians:
+def _drawn_towards(
+    local: Gaussians, target: Gaussians, strength: float, local_prior: float = Anchoring.local_prior
+) -> Gaussians:
     """The anchor: a class that a site lacks stays where the peers have it, instead of taking another's ground."""
     share = (local.priors / (local.priors + strength / len(local.priors)))[:, None]
     means = share * local.means + (1 - share) * target.means
@@ -152,7 +152,7 @@ def _drawn_towards(local: Gaussians, target: Gaussians, strength: float) -> Gaus
         target,
         means=means,
         covariances=covariances,
-        priors=target.priors + _LOCAL_PRIOR * (local.priors - target.priors),
+        priors=target.priors + local_prior * (local.priors - target.priors),
     )
 
 

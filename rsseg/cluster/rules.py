@@ -11,6 +11,17 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points
 
 
+@dataclass(frozen=True)
+class Anchoring:
+    """How a new site adapts a rule to its own points."""
+
+    strength: float
+    steps: int = 10
+    rounds: int = 5
+    local_prior: float = 0.5
+    prior_power: float = 0.88
+
+
 class Rule(ABC):
     @abstractmethod
     def bounds(self, points: Points) -> NDArray:
@@ -19,7 +30,7 @@ class Rule(ABC):
     def memberships(self, points: Points) -> NDArray:
         return midpoint(self.bounds(points))
 
-    def anchored(self, points: Points, collaboration: float) -> Rule:
+    def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
         """This rule as one more collaborating site holding `points` would have it."""
         return self
 
@@ -60,5 +71,5 @@ class Merged(Rule):
         bounds = self.rule.bounds(points)
         return np.minimum(self.shares.astype(bounds.dtype) @ bounds, 1)
 
-    def anchored(self, points: Points, collaboration: float) -> Rule:
-        return replace(self, rule=self.rule.anchored(points, collaboration))
+    def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
+        return replace(self, rule=self.rule.anchored(points, anchoring))

@@ -1,7 +1,9 @@
 """The spectrum and texture of a group of bands, from granules' means and spreads. Arrays are (band, granule).
 
 A band's height above its dark level is logged, so that ratios count alike in shade and sun; then standardised, with
-far values drawn in, so that clouds and glints claim no class; then turned to its principal components.
+far values drawn in by asinh, so that clouds and glints claim no class; then turned to its principal components.
+Texture is the leading components of the bands' log spreads within a granule and, if asked for, Haralick's (1973)
+co-occurrence measures. `BandGroup.fit` learns all this once from a sample, and calling the result applies it.
 """
 
 from __future__ import annotations
@@ -18,15 +20,25 @@ from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
 
 COMPONENTS = 8
+
+# These act only in fitting, so a model holds their effect in its arrays.
 _DARK_SPREADS = 1.5
-_SQUASH_SPREADS = 1.3
-_AGREEMENT = 0.3
-_TEXTURE_WEIGHTS, _COOCCURRENCE_WEIGHT = np.array([0.48, 0.35]), 0.25
-_TEXTURE_FLOOR, _ROUGHEST, _TEXTURE_SQUASH = 0.2, 10.0, 0.6
+"""How far below a band's darkest values its logarithm starts. Nearer, the noise of dark water would grow."""
+_LEAST_SPREAD = 0.02
+"""As a share of the band's range."""
+_AGREEMENT_POWER = 0.3
+"""How much more a band counts for being echoed by others."""
+_TEXTURE_WEIGHTS = np.array([0.48, 0.35])
+"""The standard deviations of the texture's components, beside a spectrum's total of 1."""
+_COOCCURRENCE_WEIGHT = 0.25
+_TEXTURE_FLOOR = 0.2
+"""A granule smoother than this share of the usual counts as no smoother still."""
+_TEXTURE_STEPS = 2
+"""Texture is scaled as it is after so many averagings with its neighbours."""
 
 
 class _Transform(NamedTuple):
-    """A group's arrays as the kernel takes them."""
+    """A group's fields as compiled code can take them."""
 
     bands: NDArray
     index_bands: NDArray
@@ -37,15 +49,17 @@ class _Transform(NamedTuple):
     projection: NDArray
     texture_floor: NDArray
     texture_projection: NDArray
+    squash: float
+    max_roughness: float
 
 
 @dataclass(frozen=True)
 class BandGroup:
     bands: NDArray
     index_bands: NDArray
-    """(index, 2)"""
+    """(index, 2): the bands of each normalised difference."""
     limits: NDArray
-    """(2, band)"""
+    """(2, band): values are clipped to these."""
     dark: NDArray
     centre: NDArray
     spread: NDArray
@@ -57,42 +71,44 @@ class BandGroup:
     """(component, band)"""
     cooccurrence_weights: NDArray
     texture_centre: NDArray
+    squash: float = 1.3
+    """Spectra are drawn in beyond about this many standard deviations."""
+    texture_squash: float = 0.6
+    """The same for textures."""
+    max_roughness: float = 10.0
+    """The most that a granule's own spread counts, in standard deviations of the band."""
 
     def __call__(self, means: NDArray, spreads: NDArray | None = None) -> tuple[NDArray, NDArray]:
-        """The spectra and, given `spreads`, the textures before they are centred."""
+        """The spectra and, given `spreads`, the roughness from which `textures` makes the texture."""
         count = means.shape[1]
-        rows = len(self.projection), 0 if spreads is None else len(self.texture_projection)
-        spectra, textures = (aligned_zeros((size, padded(count))) for size in rows)
-        arrays = (getattr(self, name) for name in _Transform._fields)
-        transform = _Transform(
-            *(np.array(a, np.intp if a.dtype.kind == "i" else np.float32, order="C") for a in arrays)
-        )
+        spectra = aligned_zeros((len(self.projection), padded(count)))
+        roughness = aligned_zeros((0 if spreads is None else len(self.texture_projection), padded(count)))
         wide_means = _widened(means)
-        _transform(wide_means, wide_means if spreads is None else _widened(spreads), transform, spectra, textures)
-        return spectra[:, :count], textures[:, :count]
+        wide_spreads = wide_means if spreads is None else _widened(spreads)
+        transform = _Transform._make(_typed(getattr(self, name)) for name in _Transform._fields)
+        _transform(wide_means, wide_spreads, transform, spectra, roughness)
+        return spectra[:, :count], roughness[:, :count]
 
-    def textures(self, of_bands: NDArray, cooccurrence: NDArray) -> NDArray:
+    def textures(self, roughness: NDArray, cooccurrence: NDArray) -> NDArray:
         """All texture features, from the second result of a call and the granules' co-occurrence measures."""
         if len(self.cooccurrence_weights):
-            of_bands = np.vstack(
-                [of_bands, _evened(cooccurrence) * self.cooccurrence_weights[:, None].astype(np.float32)]
-            )
-        return _TEXTURE_SQUASH * np.arcsinh(
-            (of_bands - self.texture_centre[:, None].astype(np.float32)) / _TEXTURE_SQUASH
-        )
+            weighted = _evened(cooccurrence) * self.cooccurrence_weights[:, None].astype(np.float32)
+            roughness = np.vstack([roughness, weighted])
+        centred = roughness - self.texture_centre[:, None].astype(np.float32)
+        return self.texture_squash * np.arcsinh(centred / self.texture_squash)
 
     def check(self, band_count: int) -> None:
-        """Raise unless the arrays fit each other, as the kernel assumes."""
-        bands, rows = len(self.bands), len(self.bands) + len(self.index_bands)
-        shapes = [
-            self.limits.shape,
-            self.index_bands.shape[1:],
-            self.projection.shape[1:],
-            self.texture_projection.shape[1:],
+        """Raise ValueError unless the arrays fit each other, as the compiled code assumes."""
+        bands = len(self.bands)
+        rows = bands + len(self.index_bands)
+        conditions = [
+            set(np.hstack([self.bands, *self.index_bands]).tolist()) <= set(range(band_count)),
+            self.limits.shape == (2, bands),
+            self.index_bands.shape[1] == 2,
+            len(self.dark) == len(self.texture_floor) == self.texture_projection.shape[1] == bands,
+            len(self.centre) == len(self.spread) == self.projection.shape[1] == rows,
         ]
-        shapes += [array.shape for array in (self.dark, self.texture_floor, self.centre, self.spread)]
-        is_known = set(np.hstack([self.bands, *self.index_bands]).tolist()) <= set(range(band_count))
-        if not is_known or shapes != [(2, bands), (2,), (rows,), (bands,), (bands,), (bands,), (rows,), (rows,)]:
+        if not all(conditions):
             raise ValueError("its features do not fit its bands")
 
     @classmethod
@@ -106,57 +122,89 @@ class BandGroup:
         has_texture: bool,
     ) -> BandGroup:
         """`limits` are every band's range without its tails. With no `components`, the bands stay unturned."""
-        means, (low, high) = sample.pick(sample.granules.mean), limits[:, bands]
-        spread = np.maximum(means[bands].clip(low[:, None], high[:, None]).std(1, dtype=float), 0.02 * (high - low))
-        dark, wide_limits = low - _DARK_SPREADS * spread, np.array([low - _DARK_SPREADS * spread / 2, high + spread])
-        pairs = np.array(index_bands, int).reshape(-1, 2)
+        means = sample.pick(sample.granules.mean)
+        low, high = limits[:, bands]
+        spread = means[bands].clip(low[:, None], high[:, None]).std(1, dtype=float)
+        spread = np.maximum(spread, _LEAST_SPREAD * (high - low))
+        dark = low - _DARK_SPREADS * spread
+        wide_limits = np.array([low - _DARK_SPREADS * spread / 2, high + spread])
         heights = means[bands].clip(*wide_limits[:, :, None]) - dark[:, None]
+
+        pairs = np.array(index_bands, int).reshape(-1, 2)
         first, second = means[pairs.T].clip(0)
-        plain = np.vstack([np.log(heights), (first - second) / np.maximum(first + second, 1e-20)])
-        group = cls(
-            np.array(bands), pairs, wide_limits, dark, plain.mean(1), np.maximum(plain.std(1), 1e-3),
-            np.eye(len(plain)), np.zeros(len(bands)), np.zeros((0, len(bands))), np.zeros(0), np.zeros(0),
-        )  # fmt: skip
-        group = replace(group, projection=_spectral_axes(group(means)[0], components))
+        indices = (first - second) / np.maximum(first + second, 1e-20)
+        unscaled = np.vstack([np.log(heights), indices])
+        unturned = cls(
+            bands=np.array(bands),
+            index_bands=pairs,
+            limits=wide_limits,
+            dark=dark,
+            centre=unscaled.mean(1),
+            spread=np.maximum(unscaled.std(1), 1e-3),
+            projection=np.eye(len(unscaled)),
+            texture_floor=np.zeros(len(bands)),
+            texture_projection=np.zeros((0, len(bands))),
+            cooccurrence_weights=np.zeros(0),
+            texture_centre=np.zeros(0),
+        )
+        group = replace(unturned, projection=_spectral_axes(unturned(means)[0], components))
         return group._with_texture(sample, heights) if has_texture else group
 
     def _with_texture(self, sample: GranuleSample, heights: NDArray) -> BandGroup:
         """The leading components of the bands' log spreads: how rough a granule is, and in which bands."""
-        table, bands = sample.granules, len(self.bands)
+        table = sample.granules
+        bands = len(self.bands)
+        graph = Graph.of(table)
+
+        def averaged(planes: NDArray) -> NDArray:
+            return sample.pick(graph.average(planes, _TEXTURE_STEPS, graph.strengths))
+
         usual = np.median(sample.pick(table.spread)[self.bands] / heights, axis=1) / self.spread[:bands]
-        group = replace(self, texture_floor=_TEXTURE_FLOOR * usual + 2e-3, texture_projection=np.eye(bands))
-        graph, measures = Graph.of(table), np.zeros((0, len(sample.chosen)))
-        roughness = group(*(planes.reshape(len(planes), -1) for planes in (table.mean, table.spread)))[1]
-        roughness = sample.pick(graph.average(roughness, 2, graph.strengths))
-        variances, axes = _principal_axes(roughness, len(_TEXTURE_WEIGHTS))
+        unturned = replace(self, texture_floor=_TEXTURE_FLOOR * usual + 2e-3, texture_projection=np.eye(bands))
+        roughness = averaged(unturned(by_cell(table.mean), by_cell(table.spread))[1])
+        variances, axes = principal_axes(roughness, len(_TEXTURE_WEIGHTS))
+        # The floors keep a scene with no texture from having its noise magnified.
         projection = axes * (_TEXTURE_WEIGHTS[: len(axes)] / np.sqrt(variances + 0.1))[:, None]
-        if len(table.cooccurrence):
-            measures = sample.pick(graph.average(_evened(table.cooccurrence), 2, graph.strengths))
+        measures = averaged(_evened(table.cooccurrence)) if len(table.cooccurrence) else roughness[:0].astype(float)
         weights = _COOCCURRENCE_WEIGHT / (measures.std(1) + 0.01)
         centre = np.hstack([projection @ roughness.mean(1), weights * measures.mean(1)])
-        return replace(group, texture_projection=projection, cooccurrence_weights=weights, texture_centre=centre)
+        return replace(unturned, texture_projection=projection, cooccurrence_weights=weights, texture_centre=centre)
+
+
+def by_cell(planes: NDArray) -> NDArray:
+    """(plane, row, column) as (plane, cell)."""
+    return planes.reshape(len(planes), -1)
+
+
+def principal_axes(values: NDArray, count: int) -> tuple[NDArray, NDArray]:
+    """The leading variances of (feature, point) `values`, and their axes as rows."""
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(values, ddof=0)))
+    variances = variances[::-1][:count].clip(0)
+    axes = axes.T[::-1][:count]
+    return variances, axes * np.where(axes.sum(1, keepdims=True) < 0, -1, 1)
 
 
 def _spectral_axes(values: NDArray, components: int | None) -> NDArray:
     """A projection to a total variance of 1. A band that no other band echoes is likely noise, and counts less."""
     spreads = values.std(1, dtype=float) + 1e-12
     correlations = np.atleast_2d(np.cov(values, ddof=0)) / np.outer(spreads, spreads)
-    weights = (correlations**4).sum(1) ** _AGREEMENT / spreads
+    weights = (correlations**4).sum(1) ** _AGREEMENT_POWER / spreads
     weighted = values * weights[:, None]
-    variances, axes = _principal_axes(weighted, components) if components else (weighted.var(1), np.eye(len(values)))
+    variances, axes = principal_axes(weighted, components) if components else (weighted.var(1), np.eye(len(values)))
     return axes * weights / np.sqrt(variances.sum() + 1e-12)
 
 
-def _principal_axes(values: NDArray, count: int) -> tuple[NDArray, NDArray]:
-    """The leading variances, and their axes as rows."""
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(values, ddof=0)))
-    variances, axes = variances[::-1][:count].clip(0), axes.T[::-1][:count]
-    return variances, axes * np.where(axes.sum(1, keepdims=True) < 0, -1, 1)
-
-
 def _evened(cooccurrence: NDArray) -> NDArray:
+    """Contrast has a long tail, unlike correlation and homogeneity."""
     contrast, *others = cooccurrence.reshape(3, -1)
     return np.array([np.log1p(contrast), *others])
+
+
+def _typed(value: NDArray | float) -> NDArray | float:
+    """Always the same types, so that the code is compiled once."""
+    if isinstance(value, float):
+        return value
+    return np.array(value, np.intp if value.dtype.kind in "iu" else np.float32, order="C")
 
 
 def _widened(values: NDArray) -> NDArray[np.float32]:
@@ -165,28 +213,27 @@ def _widened(values: NDArray) -> NDArray[np.float32]:
 
 
 @compiled
-def _transform(means: NDArray, spreads: NDArray, group: _Transform, spectra: NDArray, textures: NDArray) -> None:
-    """Adds to `spectra` and `textures`."""
+def _transform(means: NDArray, spreads: NDArray, group: _Transform, spectra: NDArray, roughness: NDArray) -> None:
+    """Adds to `spectra` and `roughness`."""
     for cell in range(0, spectra.shape[1], LANES):
         for row in range(len(group.centre)):
             value = full(means, 0)
             if row < len(group.bands):
-                height = (
-                    min(max(load(means, (group.bands[row], cell)), group.limits[0, row]), group.limits[1, row])
-                    - group.dark[row]
-                )
+                mean = load(means, (group.bands[row], cell))
+                height = min(max(mean, group.limits[0, row]), group.limits[1, row]) - group.dark[row]
                 value = log(height)
-                if len(textures):
+                if len(roughness):
                     relative = load(spreads, (group.bands[row], cell)) / (height * group.spread[row])
-                    roughness = log(min(relative + group.texture_floor[row], _ROUGHEST))
-                    _add_along(group.texture_projection, row, roughness, textures, cell)
-            else:  # surface reflectance dips below 0 over water
-                first = max(load(means, (group.index_bands[row - len(group.bands), 0], cell)), 0)
-                second = max(load(means, (group.index_bands[row - len(group.bands), 1], cell)), 0)
+                    bounded = min(relative + group.texture_floor[row], group.max_roughness)
+                    _add_along(group.texture_projection, row, log(bounded), roughness, cell)
+            else:
+                index = row - len(group.bands)
+                # Surface reflectance dips below 0 over water.
+                first = max(load(means, (group.index_bands[index, 0], cell)), 0)
+                second = max(load(means, (group.index_bands[index, 1], cell)), 0)
                 value = (first - second) / max(first + second, 1e-20)
-            value = (value - group.centre[row]) * (1 / (group.spread[row] * _SQUASH_SPREADS))
-            value = _arcsinh(value)
-            _add_along(group.projection, row, value, spectra, cell)
+            value = (value - group.centre[row]) * (1 / (group.spread[row] * group.squash))
+            _add_along(group.projection, row, _arcsinh(value), spectra, cell)
 
 
 @inlined

@@ -1,7 +1,9 @@
-"""Bringing scenes to one scale, so that a class means the same in each.
+"""Relative radiometric normalisation: a gain and offset for each scene and band, so that a class means the same in all.
 
-Scenes that overlap or abut are fitted on the ground that they share. Between others, only a difference that looks
-like haze or gain, and not like other cover, is taken out.
+`normalise_batch` brings a model's training scenes to one scale and keeps it as a `RadiometricReference`, whose
+`normalise` brings any later scene to it. In the mode `auto`, a scene in other units is first converted. Scenes that
+overlap or abut are then fitted on the ground that they share (`overlap.py`); between others, only a difference that
+looks like haze or gain is taken out (`haze.py`). `shared` trusts the values, and `per_scene` standardises each scene.
 """
 
 from __future__ import annotations
@@ -15,27 +17,28 @@ from numpy.typing import NDArray
 
 from rsseg.core.workers import Workers
 from rsseg.features.haze import Haze
-from rsseg.features.overlap import OverlapFit, TiePoints, fit_link, marks_of, pairs_with, solve_links
+from rsseg.features.overlap import OverlapFit, TiePoints, fit_overlap, paired_values, solve_overlaps
+from rsseg.features.parameters import Normalisation
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
 from rsseg.granules.table import GranuleTable
 from rsseg.scenes.scene import Scene
 
-_SPECTRA, _REFERENCE_SPECTRA = 400, 800
-_LINK_ALLOWANCE = 0.15
-_OTHER_UNITS, _OTHER_STORED_UNITS = 30, 4
-"""A scene this many times brighter or darker is in other units: in every band; or in most, if stored otherwise."""
+_REFERENCE_SPECTRA = 800
+_REFLECTANCE_DIGITS = 4
+"""Reflectance is stored from 0 to 1, or times ten to this power."""
 
 
 @dataclass(frozen=True)
 class GainOffset:
-    """Values on the common scale are `gain` x value + `offset`, by band."""
+    """Turns each band's value into `gain` x value + `offset`."""
 
     gain: NDArray
     offset: NDArray
 
     @classmethod
     def physical(cls, scene: Scene) -> GainOffset:
+        """From stored values to the units that the scene's metadata gives."""
         return cls(*np.array([(band.scale, band.offset) for band in scene.bands], float).T)
 
     def __call__(self, values: NDArray) -> NDArray:
@@ -43,166 +46,196 @@ class GainOffset:
         return (values.T * self.gain.astype(values.dtype) + self.offset.astype(values.dtype)).T
 
     def then(self, gain: NDArray | float, offset: NDArray | float) -> GainOffset:
+        """This, followed by another gain and offset."""
         return GainOffset(self.gain * gain, self.offset * gain + offset)
 
     def apply(self, granules: GranuleTable) -> GranuleTable:
         if (self.gain == 1).all() and not self.offset.any():
             return granules
-        return granules._replace(
-            mean=self(granules.mean), spread=granules.spread * np.abs(self.gain, dtype=np.float32)[:, None, None]
-        )
+        spread = granules.spread * np.abs(self.gain, dtype=np.float32)[:, None, None]
+        return granules._replace(mean=self(granules.mean), spread=spread)
 
 
 @dataclass(frozen=True)
 class RadiometricReference:
-    """The common scale, as a scene that comes later meets it."""
+    """The scale of a model's training scenes, to which later scenes are brought."""
 
     mode: str
+    """The config's `features.scale`."""
     storage: str
     spectra: NDArray
-    """(band, point): some of the founders' granules."""
+    """(band, point): some of the training scenes' granules."""
     covariance: NDArray
     """Within a scene."""
-    marks: tuple[TiePoints, ...]
+    tie_points: tuple[TiePoints, ...]
+    parameters: Normalisation
 
-    def calibrate(self, store: Store, sample: GranuleSample) -> GainOffset:
-        scene = store.tiling.scene
-        physical = GainOffset.physical(scene)
-        stored = _spectra(sample)
-        spectra, spreads = physical(stored), np.sqrt(np.diag(self.covariance))
-        if self.mode != "auto":
-            return (
-                physical
-                if self.mode == "shared"
-                else physical.then(*_standardising(spectra, self.spectra.mean(1), spreads))
-            )
-        physical = physical.then(*_into_units(spectra, self.spectra, _storage(scene) == self.storage))
-        spectra = physical(stored)
-        if pairs := pairs_with(self.marks, store):
+    def normalise(self, store: Store, sample: GranuleSample) -> GainOffset:
+        """From the stored values of the scene in `store` to this scale."""
+        scene = _SceneSpectra.of(store, sample, self.parameters)
+        if self.mode == "shared":
+            return scene.gain_offset
+        if self.mode == "per_scene":
+            return scene.standardised(self.spectra.mean(1), np.sqrt(np.diag(self.covariance))).gain_offset
+
+        scene = scene.in_units_of(self.spectra, self.storage)
+        if pairs := paired_values(self.tie_points, store):
             theirs, own = map(np.hstack, zip(*pairs.values(), strict=True))
-            if link := _checked_link(theirs, physical(own), self.spectra, spectra, scene):
-                return physical.then(*link.onto_first)
-        return physical.then(*Haze(self.covariance, scene.band_names).correction(spectra, self.spectra))
+            if fit := scene.fit_overlap(own, theirs, self.spectra):
+                return scene.gain_offset.then(*fit.onto_first)
+        return scene.gain_offset.then(*scene.haze(self.covariance).correction(scene.spectra, self.spectra))
 
 
-def calibrate_founders(
+def normalise_batch(
     stores: Sequence[Store], samples: Sequence[GranuleSample], mode: str, workers: Workers
 ) -> tuple[list[GainOffset], RadiometricReference]:
-    physical = [GainOffset.physical(store.tiling.scene) for store in stores]
-    marks = list(workers.map(marks_of, stores)) if mode == "auto" else []
-    stored = list(map(_spectra, samples))
-    spectra = [calibration(own) for calibration, own in zip(physical, stored, strict=True)]
-    calibrations, storages = physical, [_storage(store.tiling.scene) for store in stores]
-    usual = np.argsort([np.abs(own).mean() for own in spectra])[len(spectra) // 2]
+    """Each training scene's way to one scale, and that scale."""
+    parameters = Normalisation()
+    scenes = [_SceneSpectra.of(store, sample, parameters) for store, sample in zip(stores, samples, strict=True)]
+    tie_points = list(workers.map(TiePoints.of, stores)) if mode == "auto" else []
+    by_brightness = np.argsort([np.abs(scene.spectra).mean() for scene in scenes])
+    typical = scenes[by_brightness[len(scenes) // 2]]
+
     if mode == "per_scene":
-        centre, spreads = np.mean([own.mean(1) for own in spectra], 0), np.mean([own.std(1) for own in spectra], 0)
-        calibrations = [
-            start.then(*_standardising(own, centre, spreads)) for start, own in zip(physical, spectra, strict=True)
-        ]
-    elif mode == "auto" and len(stores) > 1:
-        units = [
-            _into_units(own, spectra[usual], kept == storages[usual])
-            for own, kept in zip(spectra, storages, strict=True)
-        ]
-        physical = [start.then(*own) for start, own in zip(physical, units, strict=True)]
-        spectra = [calibration(own) for calibration, own in zip(physical, stored, strict=True)]
-        in_physical = _calibrated(marks, physical)
-        found = workers.map(partial(_links_to_earlier, in_physical, spectra), range(len(stores)), stores, physical)
-        gains, offsets, groups = solve_links(
-            {ends: link for links in found for ends, link in links.items()}, len(stores), len(spectra[0])
-        )
-        calibrations = _across_groups(
-            list(map(GainOffset.then, physical, gains, offsets)), groups, stored, stores[0].tiling.scene
-        )
-    spectra = [calibration(own) for calibration, own in zip(calibrations, stored, strict=True)]
-    common_marks = tuple(_calibrated(marks, calibrations)) if marks else ()
-    return calibrations, RadiometricReference(
-        mode, storages[usual], _thinned(np.hstack(spectra), _REFERENCE_SPECTRA), _within(spectra), common_marks
+        centre = np.mean([scene.spectra.mean(1) for scene in scenes], 0)
+        spreads = np.mean([scene.spectra.std(1) for scene in scenes], 0)
+        scenes = [scene.standardised(centre, spreads) for scene in scenes]
+    elif mode == "auto" and len(scenes) > 1:
+        scenes = [scene.in_units_of(typical.spectra, typical.storage) for scene in scenes]
+        scenes, groups = _fit_overlapping(scenes, tie_points, workers)
+        scenes = _join_groups(scenes, groups)
+
+    spectra = [scene.spectra for scene in scenes]
+    reference = RadiometricReference(
+        mode=mode,
+        storage=typical.storage,
+        spectra=_thinned(np.hstack(spectra), _REFERENCE_SPECTRA),
+        covariance=_covariance_within(spectra),
+        tie_points=_on_scale(tie_points, scenes),
+        parameters=parameters,
+    )
+    return [scene.gain_offset for scene in scenes], reference
+
+
+@dataclass(frozen=True)
+class _SceneSpectra:
+    """A scene on its way to the common scale."""
+
+    store: Store
+    stored: NDArray
+    """(band, point): some granules' stored values, without the wildest."""
+    gain_offset: GainOffset
+    """As found so far."""
+    parameters: Normalisation
+
+    @classmethod
+    def of(cls, store: Store, sample: GranuleSample, parameters: Normalisation) -> _SceneSpectra:
+        stored = _thinned(sample.pick(sample.granules.mean), parameters.spectra).astype(float)
+        limits = np.quantile(stored, [parameters.tail, 1 - parameters.tail], axis=1, keepdims=True)
+        return cls(store, stored.clip(*limits), GainOffset.physical(store.tiling.scene), parameters)
+
+    @property
+    def spectra(self) -> NDArray:
+        return self.gain_offset(self.stored)
+
+    @property
+    def storage(self) -> str:
+        """How values are kept. Cover alone can make a scene far brighter than another, but not change this."""
+        scene = self.store.tiling.scene
+        return f"{scene.dtype} x {np.median([band.scale for band in scene.bands]):.0e}"
+
+    def then(self, gain: NDArray | float, offset: NDArray | float) -> _SceneSpectra:
+        return replace(self, gain_offset=self.gain_offset.then(gain, offset))
+
+    def haze(self, covariance: NDArray) -> Haze:
+        return Haze(covariance, self.store.tiling.scene.band_names, self.parameters.haze)
+
+    def standardised(self, centre: NDArray, spreads: NDArray) -> _SceneSpectra:
+        gain = _ratio(spreads, self.spectra.std(1))
+        return self.then(gain, centre - gain * self.spectra.mean(1))
+
+    def in_units_of(self, reference: NDArray, storage: str) -> _SceneSpectra:
+        """Converted, if it holds such as counts or radiance where the `reference` spectra are reflectances."""
+        log_ratios = np.log10(_ratio(np.abs(reference).mean(1), np.abs(self.spectra).mean(1)))
+        typical = float(np.median(log_ratios))
+        if abs(abs(typical) - _REFLECTANCE_DIGITS) < self.parameters.reflectance_tolerance:
+            return self.then(10.0 ** (_REFLECTANCE_DIGITS * np.sign(typical)), 0.0)
+        all_differ = np.abs(log_ratios).min() > np.log10(self.parameters.other_units_ratio)
+        most_differ = abs(typical) > np.log10(self.parameters.other_storage_ratio)
+        if all_differ or (most_differ and self.storage != storage):
+            return self.standardised(reference.mean(1), reference.std(1))
+        return self
+
+    def fit_overlap(self, stored: NDArray, theirs: NDArray, reference: NDArray) -> OverlapFit | None:
+        """From own `stored` values and `theirs` on the same ground; `reference` are spectra of their whole scene."""
+        parameters = self.parameters.overlap
+        fit = fit_overlap(theirs, self.gain_offset(stored), reference.std(1), self.spectra.std(1), parameters)
+        if fit is None:
+            return None
+        # Where most of the shared ground has changed, the fit would pull like spectra apart.
+        haze = self.haze(_covariance_within([reference]))
+        before = haze.mismatch(self.spectra, reference)
+        after = haze.mismatch(GainOffset(*fit.onto_first)(self.spectra), reference)
+        return fit if after < before + parameters.mismatch_allowance else None
+
+
+def _fit_overlapping(
+    scenes: list[_SceneSpectra], tie_points: list[TiePoints], workers: Workers
+) -> tuple[list[_SceneSpectra], NDArray]:
+    """The scenes fitted to those that they overlap, and the group of each."""
+    task = partial(_fits_to_earlier, _on_scale(tie_points, scenes), [scene.spectra for scene in scenes])
+    fits: dict[tuple[int, int], OverlapFit] = {}
+    for found in workers.map(task, range(len(scenes)), scenes):
+        fits |= found
+    gains, offsets, groups = solve_overlaps(fits, len(scenes), len(scenes[0].stored))
+    return list(map(_SceneSpectra.then, scenes, gains, offsets)), groups
+
+
+def _fits_to_earlier(
+    tie_points: Sequence[TiePoints], spectra: list[NDArray], number: int, scene: _SceneSpectra
+) -> dict[tuple[int, int], OverlapFit]:
+    fits = {}
+    for earlier, (theirs, own) in paired_values(tie_points[:number], scene.store).items():
+        if fit := scene.fit_overlap(own, theirs, spectra[earlier]):
+            fits[earlier, number] = fit
+    return fits
+
+
+def _join_groups(scenes: list[_SceneSpectra], groups: NDArray) -> list[_SceneSpectra]:
+    """The most varied group sets the scale, and the others lose their haze against it one by one."""
+    spectra = []
+    for group in range(groups.max() + 1):
+        members = [scenes[number].spectra for number in np.flatnonzero(groups == group)]
+        spectra.append(_thinned(np.hstack(members), scenes[0].parameters.spectra))
+    haze = scenes[0].haze(_covariance_within(spectra))
+    variety = np.array([(own.var(1) / haze.spreads**2).sum() for own in spectra])
+    first, *others = np.argsort(-variety, kind="stable")
+
+    corrections = {}
+    joined = [spectra[first]]
+    for group in others:
+        corrections[group] = haze.correction(spectra[group], _thinned(np.hstack(joined), _REFERENCE_SPECTRA))
+        joined.append(corrections[group](spectra[group]))
+    return [
+        scene if group == first else scene.then(*corrections[group])
+        for scene, group in zip(scenes, groups, strict=True)
+    ]
+
+
+def _on_scale(tie_points: list[TiePoints], scenes: list[_SceneSpectra]) -> tuple[TiePoints, ...]:
+    return tuple(
+        replace(own, values=scene.gain_offset(own.values)) for own, scene in zip(tie_points, scenes, strict=False)
     )
 
 
-def _calibrated(marks: list[TiePoints], calibrations: list[GainOffset]) -> list[TiePoints]:
-    return [replace(own, values=calibration(own.values)) for own, calibration in zip(marks, calibrations, strict=True)]
-
-
-def _links_to_earlier(
-    marks: list[TiePoints], spectra: list[NDArray], number: int, store: Store, physical: GainOffset
-) -> dict[tuple[int, int], OverlapFit]:
-    scene, links = store.tiling.scene, {}
-    for earlier, (theirs, own) in pairs_with(marks[:number], store).items():
-        if link := _checked_link(theirs, physical(own), spectra[earlier], spectra[number], scene):
-            links[earlier, number] = link
-    return links
-
-
-def _checked_link(
-    first: NDArray, second: NDArray, first_spectra: NDArray, second_spectra: NDArray, scene: Scene
-) -> OverlapFit | None:
-    """Where most of the shared ground has changed, a link would pull like spectra apart; then it is dropped."""
-    link = fit_link(first, second, first_spectra.std(1), second_spectra.std(1))
-    if link is None:
-        return None
-    haze = Haze(_within([first_spectra]), scene.band_names)
-    linked = haze.mismatch(GainOffset(*link.onto_first)(second_spectra), first_spectra)
-    return link if linked < haze.mismatch(second_spectra, first_spectra) + _LINK_ALLOWANCE else None
-
-
-def _across_groups(
-    calibrations: list[GainOffset], groups: NDArray, stored: list[NDArray], scene: Scene
-) -> list[GainOffset]:
-    """The most varied group sets the scale, and the others join it one by one."""
-    by_scene = [calibration(own) for calibration, own in zip(calibrations, stored, strict=True)]
-    spectra = [
-        _thinned(np.hstack([by_scene[n] for n in np.flatnonzero(groups == group)]), _SPECTRA)
-        for group in range(groups.max() + 1)
-    ]
-    haze = Haze(_within(spectra), scene.band_names)
-    first, *others = np.argsort([-(own.var(1) / haze.spreads**2).sum() for own in spectra], kind="stable")
-    corrections, joined = {first: (1.0, np.zeros(len(scene.bands)))}, [spectra[first]]
-    for group in others:
-        corrections[group] = correction = haze.correction(
-            spectra[group], _thinned(np.hstack(joined), _REFERENCE_SPECTRA)
-        )
-        joined.append(correction(spectra[group]))
-    return [own.then(*corrections[group]) for own, group in zip(calibrations, groups, strict=True)]
-
-
-def _standardising(spectra: NDArray, centre: NDArray, spreads: NDArray) -> tuple[NDArray, NDArray]:
-    gain = _ratio(spreads, spectra.std(1))
-    return gain, centre - gain * spectra.mean(1)
-
-
-def _spectra(sample: GranuleSample) -> NDArray:
-    """(band, point) stored values, without the wildest."""
-    spectra = _thinned(sample.pick(sample.granules.mean), _SPECTRA).astype(float)
-    return spectra.clip(*np.quantile(spectra, [0.005, 0.995], axis=1, keepdims=True))
-
-
 def _thinned(spectra: NDArray, count: int) -> NDArray:
-    return spectra[:, np.sort(np.random.default_rng(0).permutation(spectra.shape[1])[:count])]
+    chosen = np.random.default_rng(0).permutation(spectra.shape[1])[:count]
+    return spectra[:, np.sort(chosen)]
 
 
-def _within(spectra: Sequence[NDArray]) -> NDArray:
+def _covariance_within(spectra: Sequence[NDArray]) -> NDArray:
     return np.mean([np.atleast_2d(np.cov(own, ddof=0)) for own in spectra], axis=0)
 
 
 def _ratio(above: NDArray, below: NDArray) -> NDArray:
     return np.divide(above, below, out=np.ones_like(below), where=(below > 0) & (above > 0))
-
-
-def _storage(scene: Scene) -> str:
-    """How values are kept. Cover alone can make a scene far brighter than another, but not change this."""
-    return f"{scene.dtype} x {np.median([band.scale for band in scene.bands]):.0e}"
-
-
-def _into_units(spectra: NDArray, usual: NDArray, is_stored_alike: bool) -> tuple[NDArray | float, NDArray | float]:
-    """A gain and offset for a scene in other units, such as counts or radiance among reflectances; else 1 and 0."""
-    ratios = np.log10(_ratio(np.abs(usual).mean(1), np.abs(spectra).mean(1)))
-    typical = float(np.median(ratios))
-    if abs(abs(typical) - 4) < 0.7:  # reflectance from 0 to 1, and x 10000
-        return 10.0 ** (4 * np.sign(typical)), 0.0
-    if np.abs(ratios).min() > np.log10(_OTHER_UNITS) or (
-        not is_stored_alike and abs(typical) > np.log10(_OTHER_STORED_UNITS)
-    ):
-        return _standardising(spectra, usual.mean(1), usual.std(1))
-    return 1.0, 0.0

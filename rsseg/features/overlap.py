@@ -1,4 +1,10 @@
-"""Gains and offsets between scenes that overlap or abut, from the ground that they share."""
+"""Relative normalisation between scenes that overlap or abut, from the ground that they share.
+
+Each scene offers tie points: its values at a lattice of places and along its rim. `fit_overlap` regresses one scene's
+values on another's by the reduced major axis, starting from the best of some random pairs and then leaving out changed
+ground with Tukey's biweight. `solve_overlaps` reconciles all pairs of a batch by least squares, as a block adjustment
+does. The fit assumes that most of the shared ground has not changed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from rsseg.features.parameters import OverlapParameters
 from rsseg.granules.store import Store
 from rsseg.io.crs import to_pixels
 
-_LATTICE, _RIM = 36, 200
-_LEAST_PAIRS = 16
-_LEAST_CORRELATION = 0.15
-_STARTS, _REWEIGHTINGS = 40, 10
-_CHANGED = 4
-"""A pair whose squared gap is this many times the median has changed."""
-_EXACT = 1e-6
+_LATTICE_SIDE = 36
+_POINTS_AN_EDGE = 200
+"""Scenes that only abut share nothing but their rims."""
+_LEAST_TRUST = 0.01
+"""Keeps a group of scenes connected, however little its overlaps say of the gain."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +30,38 @@ class TiePoints:
     """A scene's values at a lattice of places and along its rim."""
 
     crs: str
+    """As WKT; empty where the scene has none."""
     places: NDArray
-    """(mark, 2) coordinates."""
+    """(point, 2) coordinates."""
     values: NDArray
-    """(band, mark)"""
+    """(band, point)"""
+
+    @classmethod
+    def of(cls, store: Store) -> "TiePoints":
+        """In stored values. A scene without a CRS has none."""
+        grid = store.tiling.scene.grid
+        shape = store.tiling.cells.shape
+        counts = [(_LATTICE_SIDE, _LATTICE_SIDE), (2, _POINTS_AN_EDGE), (_POINTS_AN_EDGE, 2)]
+        cells = np.unique(np.vstack([_lattice(shape, count) for count in counts]), axis=0)
+        if not grid.crs:
+            cells = cells[:0]
+        values, is_valid = store.means_at(cells)
+        centres = (cells[is_valid] + 0.5) * store.tiling.cell_size
+        rows, columns = np.minimum(centres, np.subtract(grid.box.shape, 0.5)).T
+        places = np.array(grid.transform * (columns, rows)).T
+        return cls(grid.crs.to_wkt() if grid.crs else "", places, values[:, is_valid])
 
 
 class OverlapFit(NamedTuple):
+    """How a second scene differs from a first on unchanged ground, by band."""
+
     pairs: int
     trust: float
-    """In the ratio of the spreads."""
+    """In `log_ratio`, from 0 to 1."""
     first_mean: NDArray
     second_mean: NDArray
     log_ratio: NDArray
+    """Of the second's spread to the first's."""
 
     @property
     def onto_first(self) -> tuple[NDArray, NDArray]:
@@ -46,103 +70,116 @@ class OverlapFit(NamedTuple):
         return gain, self.first_mean - gain * self.second_mean
 
 
-def marks_of(store: Store) -> TiePoints:
-    """In stored values. A scene without a CRS has none."""
-    grid, (rows, columns) = store.tiling.scene.grid, store.tiling.cells.shape
-
-    def lattice(down: int, across: int) -> NDArray:
-        return np.stack(np.meshgrid(np.linspace(0, rows - 1, down), np.linspace(0, columns - 1, across)), -1).reshape(
-            -1, 2
-        )
-
-    cells = np.unique(np.vstack([lattice(_LATTICE, _LATTICE), lattice(2, _RIM), lattice(_RIM, 2)]).astype(int), axis=0)
-    cells = cells[: len(cells) * bool(grid.crs)]
-    values, is_valid = store.means_at(cells)
-    pixels = np.minimum((cells[is_valid] + 0.5) * store.tiling.cell_size, np.subtract(grid.box.shape, 0.5))
-    return TiePoints(
-        grid.crs.to_wkt() if grid.crs else "",
-        np.array(grid.transform * (pixels[:, 1], pixels[:, 0])).T,
-        values[:, is_valid],
-    )
-
-
-def pairs_with(others: Sequence[TiePoints], store: Store) -> dict[int, tuple[NDArray, NDArray]]:
-    """For each other scene with marks in this one or just outside it: their values, and this scene's stored ones."""
-    grid, step, found = store.tiling.scene.grid, store.tiling.cell_size, {}
-    for number, marks in enumerate(others):
-        if grid.crs and marks.crs:
-            pixels = to_pixels(marks.places, CRS.from_wkt(marks.crs), grid)[:, ::-1]
-            is_near = ((pixels > -step) & (pixels < np.add(grid.box.shape, step))).all(1)
-            if is_near.any():
-                values, is_valid = store.means_at(
-                    pixels[is_near].clip(0, np.subtract(grid.box.shape, 1)).astype(int) // step
-                )
-                found[number] = marks.values[:, is_near][:, is_valid], values[:, is_valid]
+def paired_values(others: Sequence[TiePoints], store: Store) -> dict[int, tuple[NDArray, NDArray]]:
+    """For each other scene with tie points in this one or just outside it: their values, and this scene's stored."""
+    grid = store.tiling.scene.grid
+    cell_size = store.tiling.cell_size
+    shape = np.array(grid.box.shape)
+    found = {}
+    for number, tie_points in enumerate(others):
+        if not (grid.crs and tie_points.crs):
+            continue
+        pixels = to_pixels(tie_points.places, CRS.from_wkt(tie_points.crs), grid)[:, ::-1]
+        is_near = ((pixels > -cell_size) & (pixels < shape + cell_size)).all(1)
+        if is_near.any():
+            values, is_valid = store.means_at(pixels[is_near].clip(0, shape - 1).astype(int) // cell_size)
+            found[number] = tie_points.values[:, is_near][:, is_valid], values[:, is_valid]
     return found
 
 
-def fit_link(first: NDArray, second: NDArray, first_spread: NDArray, second_spread: NDArray) -> OverlapFit | None:
-    """Compare two (band, pair) views of the same ground, leaving out the pairs that changed. None if they disagree.
+def fit_overlap(
+    first: NDArray, second: NDArray, first_spread: NDArray, second_spread: NDArray, parameters: OverlapParameters
+) -> OverlapFit | None:
+    """Compare two (band, pair) images of the same ground, leaving out the pairs that changed. None if they disagree.
 
     The spreads are those of the whole scenes.
     """
     varies = np.minimum(first_spread, second_spread) > 0
-    if first.shape[1] < _LEAST_PAIRS or not varies.any():
+    count = first.shape[1]
+    if count < parameters.least_pairs or not varies.any():
         return None
     raw = np.array([first, second], float)
-    views = raw[:, varies] / np.array([first_spread, second_spread])[:, varies, None]
-    ranks = views.argsort(2).argsort(2) / views.shape[2] - 0.5
-    if 12 * (ranks[0] * ranks[1]).mean() < _LEAST_CORRELATION:
+    scaled = raw[:, varies] / np.array([first_spread, second_spread])[:, varies, None]
+    if _rank_correlation(scaled) < parameters.least_rank_correlation:
         return None
-    gaps = _best_start(views)
-    for _ in range(_REWEIGHTINGS):
-        changes = (gaps / (np.median(gaps, axis=1, keepdims=True) + _EXACT)).mean(0)
-        weights = (1 - changes / (_CHANGED * np.median(changes) + 1e-9)).clip(0) ** 2
-        weights /= weights.sum()
-        centred = views - (views @ weights)[..., None]
+
+    residuals = _best_start(scaled, parameters)
+    for _ in range(parameters.reweightings):
+        weights = _biweights(residuals, parameters.change_ratio)
+        centred = scaled - (scaled @ weights)[..., None]
         spreads = np.sqrt(centred**2 @ weights) + 1e-6
-        gaps = _gaps(centred, spreads[0] / spreads[1])
-    agreement = np.median(centred.prod(0) @ weights / spreads.prod(0))
+        residuals = _squared_residuals(centred, spreads[0] / spreads[1])
+
+    correlation = np.median(centred.prod(0) @ weights / spreads.prod(0))
+    trust = np.clip(correlation / parameters.trusted_correlation - 1, 0, 1)
     # Ground that is all alike, such as open sea, says little about the gain.
-    trust = np.clip(agreement / 0.3 - 1, 0, 1) * np.clip(np.median(spreads.min(0)) / 0.1 - 1, 0, 1)
+    trust *= np.clip(np.median(spreads.min(0)) / parameters.trusted_spread - 1, 0, 1)
     log_ratio = np.zeros(len(varies))
     log_ratio[varies] = np.log(spreads[1] * second_spread[varies] / (spreads[0] * first_spread[varies]))
-    return OverlapFit(views.shape[2], trust, raw[0] @ weights, raw[1] @ weights, log_ratio)
+    return OverlapFit(count, trust, raw[0] @ weights, raw[1] @ weights, log_ratio)
 
 
-def _gaps(centred: NDArray, gains: NDArray) -> NDArray:
+def solve_overlaps(
+    fits: dict[tuple[int, int], OverlapFit], scenes: int, bands: int
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The (scene, band) gains and offsets that satisfy all `fits` best, and each scene's group.
+
+    Scenes are in one group if overlaps connect them. Each group's mean stays as it is.
+    """
+    groups = np.arange(scenes)
+    if not fits:
+        return np.ones((scenes, bands)), np.zeros((scenes, bands)), groups
+    for first, second in fits:
+        groups[groups == groups[second]] = groups[first]
+    firsts, seconds = np.array(list(fits)).T
+    differences = np.eye(scenes)[firsts] - np.eye(scenes)[seconds]
+    pairs, trust, first_means, second_means, log_ratios = map(np.array, zip(*fits.values(), strict=True))
+
+    def solve(weights: NDArray, wanted: NDArray) -> NDArray:
+        roots = np.sqrt(weights)[:, None]
+        return np.linalg.lstsq(differences * roots, wanted * roots, rcond=1e-6)[0]
+
+    gains = np.exp(solve(pairs * (trust + _LEAST_TRUST), trust[:, None] * log_ratios))
+    offsets = solve(pairs, gains[seconds] * second_means - gains[firsts] * first_means)
+    return gains, offsets, np.unique(groups, return_inverse=True)[1]
+
+
+def _lattice(shape: tuple[int, int], counts: tuple[int, int]) -> NDArray:
+    """(cell, 2): so many rows and columns, from the first to the last."""
+    along = [np.linspace(0, length - 1, count) for length, count in zip(shape, counts, strict=True)]
+    return np.stack(np.meshgrid(*along), -1).reshape(-1, 2).astype(int)
+
+
+def _rank_correlation(scaled: NDArray) -> float:
+    """Spearman's, as a mean over the bands of a (2, band, pair) array."""
+    ranks = scaled.argsort(2).argsort(2) / scaled.shape[2] - 0.5
+    return 12 * (ranks[0] * ranks[1]).mean()  # uniform ranks have a variance of 1/12
+
+
+def _biweights(residuals: NDArray, change_ratio: float) -> NDArray:
+    changes = (residuals / (np.median(residuals, axis=1, keepdims=True) + 1e-6)).mean(0)
+    weights = (1 - changes / (change_ratio * np.median(changes) + 1e-9)).clip(0) ** 2
+    return weights / weights.sum()
+
+
+def _squared_residuals(centred: NDArray, gains: NDArray) -> NDArray:
+    """(band, pair); the same if the two scenes swap places."""
     return (centred[0] - gains[:, None] * centred[1]) ** 2 / gains[:, None]
 
 
-def _best_start(views: NDArray) -> NDArray:
-    """The gaps under the best of some rough fits: one to all pairs, and others each through two pairs."""
-    few = views[..., :: 1 + views.shape[2] // 300]
-    starts = [(np.median(views, axis=2), np.ones(views.shape[1]))]
-    for one, other in np.random.default_rng(0).integers(few.shape[2], size=(_STARTS, 2)):
-        steps = few[..., one] - few[..., other]
-        gains = ((steps[0] * steps[1] + 0.05) / (steps[1] ** 2 + 0.05)).clip(0.2, 5)
-        starts.append(((few[..., one] + few[..., other]) / 2, gains))
-    costs = [np.log(_gaps(few - centres[..., None], gains).mean(0) + 0.01).mean() for centres, gains in starts]
-    centres, gains = starts[int(np.argmin(costs))]
-    return _gaps(views - centres[..., None], gains)
+def _best_start(scaled: NDArray, parameters: OverlapParameters) -> NDArray:
+    """The squared residuals under the best of some rough fits: one to all pairs, and others through two pairs each."""
+    some = scaled[..., :: 1 + scaled.shape[2] // parameters.start_pairs]
+    starts = [(np.median(scaled, axis=2), np.ones(scaled.shape[1]))]
+    for one, other in np.random.default_rng(0).integers(some.shape[2], size=(parameters.starts, 2)):
+        rise, run = some[..., one] - some[..., other]
+        gains = (rise * run + parameters.start_ridge) / (run**2 + parameters.start_ridge)
+        gains = gains.clip(1 / parameters.max_start_gain, parameters.max_start_gain)
+        starts.append(((some[..., one] + some[..., other]) / 2, gains))
 
+    def cost(start: tuple[NDArray, NDArray]) -> float:
+        centres, gains = start
+        return np.log(_squared_residuals(some - centres[..., None], gains).mean(0) + parameters.residual_floor).mean()
 
-def solve_links(links: dict[tuple[int, int], OverlapFit], scenes: int, bands: int) -> tuple[NDArray, NDArray, NDArray]:
-    """Gains and offsets that satisfy all links best and leave each linked group's mean as it is; and those groups."""
-    groups = np.arange(scenes)
-    if not links:
-        return np.ones((scenes, bands)), np.zeros((scenes, bands)), groups
-    for first, second in links:
-        groups[groups == groups[second]] = groups[first]
-    firsts, seconds = np.array(list(links)).T
-    differences = np.eye(scenes)[firsts] - np.eye(scenes)[seconds]
-    pairs, trust, first_means, second_means, log_ratios = map(np.array, zip(*links.values(), strict=True))
-
-    def solve(weights: NDArray, wanted: NDArray) -> NDArray:
-        return np.linalg.lstsq(differences * np.sqrt(weights)[:, None], wanted * np.sqrt(weights)[:, None], rcond=1e-6)[
-            0
-        ]
-
-    gains = np.exp(solve(pairs * (trust + 0.01), trust[:, None] * log_ratios))
-    offsets = solve(pairs, gains[seconds] * second_means - gains[firsts] * first_means)
-    return gains, offsets, np.unique(groups, return_inverse=True)[1]
+    centres, gains = min(starts, key=cost)
+    return _squared_residuals(scaled - centres[..., None], gains)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from rsseg.core.limits import MAX_GRANULE_SIZE
+
 
 @dataclass(frozen=True)
 class Granulation:
@@ -28,6 +30,13 @@ class Granulation:
     """...and beyond this many variances of the most uniform granule nearby..."""
     thin_likeness: float = 0.25
     """...and has two neighbours within this share of its squared distance, as a pixel in a line has."""
+
+    def check(self) -> None:
+        """Raise ValueError for values from a file that the compiled code could not take."""
+        if not (
+            1 <= self.cell_size**2 <= MAX_GRANULE_SIZE and min(self.cell_size, self.sweeps, self.guide_channels) > 0
+        ):
+            raise ValueError("its granules cannot be made")
 
 
 def cell_size_for(size: int) -> int:

@@ -1,49 +1,85 @@
-"""A model meets a scene. One that it was fitted to is mapped as then; any other joins as an anchored site."""
+"""Fits a model to one scene before it is painted. The entry point is `adapt_to_scene`.
 
-from dataclasses import replace
-from typing import Any
+A training scene is recognised by its content, and is mapped exactly as when the model was fitted. Any other scene is
+brought to the model's scale and, under a collaborative method, joins as one more site: its prototypes move towards its
+own granules, anchored to the model's. The model itself never changes.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rsseg.cluster.rules import Rule
 from rsseg.cluster.validity import validity_indices
+from rsseg.core.files import Json
 from rsseg.core.workers import Workers
 from rsseg.features.normalise import GainOffset
+from rsseg.features.views import GranuleFeatures
+from rsseg.granules.sample import GranuleSample
+from rsseg.granules.tiles import Tiling
 from rsseg.labels.regions import Regions
 from rsseg.model.model import Model, SceneFit
-from rsseg.model.novelty import legend_fit
-from rsseg.model.sites import site_members, site_points
+from rsseg.model.regions import site_points, split_into_sites
 from rsseg.model.surveyed import Granulated
 
-_SAMPLE = 4000
+
+@dataclass(frozen=True)
+class AdaptedScene:
+    fit: SceneFit
+    regions: Regions | None
+    """Those that the fit's rules follow."""
+    legend_fit: Json
+    """How well the classes suit the scene, as report.json has it."""
+    validity: Json
 
 
-def adapt_to_scene(model: Model, granulated: Granulated, regions: Regions | None) -> tuple[SceneFit, dict[str, Any]]:
-    """How the scene takes the legend, and how well, as JSON for its report."""
-    fit = next((own for own in model.founders if own.identity == granulated.surveyed.identity), None)
-    is_known = fit is not None and fit.regions in (None, regions and regions.fingerprint)
-    sample = granulated.sample(_SAMPLE * (1 if is_known or not regions else min(len(regions.names), 8)), Workers())
-    calibration = fit.calibration if fit else model.yardstick.calibrate(granulated.store, sample)
-    features = model.space.features(calibration.apply(sample.granules))
-    if fit is None or not is_known:
-        regions = regions if model.collaboration else None
-        rules = [model.shared] * (1 + len(regions.names) if regions else 1)
-        sites = site_members(sample, granulated.store.tiling, regions, len(model.legend)) if model.collaboration else []
-        for numbers, members in sites:
-            rule = model.shared.anchored(site_points(sample, features, members), model.collaboration)
-            rules = [rule if number in numbers else other for number, other in enumerate(rules)]
-        fit = replace(
-            fit or SceneFit("", calibration, None, ()),
-            regions=regions.fingerprint if regions else None,
-            rules=tuple(rules),
-        )
+def adapt_to_scene(model: Model, granulated: Granulated, regions: Regions | None) -> AdaptedScene:
+    """`regions` are the run's own sites. Without them, a training scene keeps those that it was fitted with."""
+    identity = granulated.surveyed.identity
+    fit = next((own for own in model.training_scenes if own.identity == identity), None)
+    if fit and fit.regions and not regions and model.regions:
+        regions = model.regions.open()
+    is_fitted = fit is not None and fit.regions in (None, regions and regions.fingerprint)
+
+    adaptation = model.adaptation
+    sampled_regions = 1 if is_fitted or not regions else min(len(regions.names), adaptation.sampled_regions)
+    sample = granulated.sample(adaptation.sample_granules * sampled_regions, Workers())
+    if fit is None:
+        fit = SceneFit(identity, model.radiometry.normalise(granulated.store, sample), None, ())
+    features = model.feature_space.features(fit.gain_offset.apply(sample.granules))
+    if not is_fitted and adaptation.anchoring.strength:
+        rules = _anchored_rules(model, sample, features, granulated.store.tiling, regions)
+        fit = replace(fit, regions=regions.fingerprint if regions else None, rules=rules)
+    elif not is_fitted:
+        fit = replace(fit, regions=None, rules=(model.rule,))
 
     points = site_points(sample, features)
-    spectra = points.with_values(points.values[model.space.spectrum_rows])
-    memberships = (fit.rules[0] if len(fit.rules) == 1 else model.shared).memberships(points)
+    spectra = points.with_values(points.values[model.feature_space.spectrum_rows])
+    memberships = (model.rule if fit.regions else fit.rules[0]).memberships(points)
+    return AdaptedScene(
+        fit=fit,
+        regions=regions if fit.regions else None,
+        legend_fit=model.novelty.legend_fit(spectra) | _correction(fit.gain_offset, granulated),
+        validity=validity_indices(spectra.values, spectra.weights, memberships, model.fuzzifier),
+    )
+
+
+def _anchored_rules(
+    model: Model, sample: GranuleSample, features: GranuleFeatures, tiling: Tiling, regions: Regions | None
+) -> tuple[Rule, ...]:
+    """By region. One that the sample missed takes the model's own rule."""
+    rules = [model.rule] * (1 + len(regions.names) if regions else 1)
+    least_granules = model.adaptation.least_granules_a_class * len(model.clusters)
+    for site in split_into_sites(sample, tiling, regions, least_granules):
+        rule = model.rule.anchored(site_points(sample, features, site.members), model.adaptation.anchoring)
+        for number in site.regions:
+            rules[number] = rule
+    return tuple(rules)
+
+
+def _correction(gain_offset: GainOffset, granulated: Granulated) -> dict[str, list[float]]:
+    """What normalisation did beyond the scene's own scale and offset."""
     physical = GainOffset.physical(granulated.scene)
-    gain = calibration.gain / physical.gain
-    correction = {"gain": gain.tolist(), "offset": np.round(calibration.offset - gain * physical.offset, 12).tolist()}
-    return fit, {
-        "legend_fit": legend_fit(model.familiar, model.usual_distances, spectra) | correction,
-        "validity": validity_indices(spectra.values, spectra.weights, memberships, model.fuzzifier),
-    }
+    gain = gain_offset.gain / physical.gain
+    offset = np.round(gain_offset.offset - gain * physical.offset, 12)
+    return {"gain": gain.tolist(), "offset": offset.tolist()}

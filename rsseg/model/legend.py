@@ -1,4 +1,8 @@
-"""A model's own legend, and what the config's `legend` makes of it."""
+"""A model's legend: the classes that a fit gives it, and what the user's `legend` entries make of those.
+
+`legend_of_clusters` and `legend_of_samples` number, name and colour a new fit. `style` applies the entries, which
+rename, renumber, recolour and merge without a new fit.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,42 +13,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.config.schema import LegendEntry
+from rsseg.core.files import Json
 from rsseg.core.legend import LandClass, Legend, name_key
 from rsseg.core.limits import MAX_CLASSES
 from rsseg.errors import ConfigError, InputError
-from rsseg.labels.opening import Labels
+from rsseg.labels.base import Labels
 from rsseg.model.colors import color_of_name, covers_of, natural_colors
 from rsseg.model.model import Model
 
 
 @dataclass(frozen=True)
 class Styling:
+    """A model's classes as its maps show them."""
+
     legend: Legend
     class_of_cluster: tuple[int, ...]
-    """For each class of the model, its place in `legend`."""
-    spectra: dict[str, Any]
+    """For each of the model's clusters, its place in `legend`."""
+    spectra: Json
+    """Each class's mean and spread by band, for the report."""
 
 
-def own_legend(
-    spectra: NDArray, band_names: Sequence[str], samples: Labels | None, present: NDArray | None
-) -> tuple[Legend, NDArray]:
+def legend_of_clusters(spectra: NDArray, band_names: Sequence[str]) -> tuple[Legend, NDArray]:
     """The legend for (cluster, band) mean spectra, and the cluster that each of its classes is.
 
-    Bare clusters are listed as water, vegetation and open ground, each from dark to bright. With samples, the
-    clusters are those of their classes that are `present`.
+    Water comes first, then vegetation, then open ground, each from dark to bright.
     """
     covers = covers_of(spectra, band_names)
-    brightness = (spectra / np.maximum(np.ptp(spectra, axis=0), 1e-30)).sum(1)
-    if samples and present is not None:
-        values, names = np.take(sample_values(samples), present).tolist(), [samples.classes[i].name for i in present]
-        order = np.argsort(values)
-    else:
-        order = np.lexsort((brightness, covers))
-        values = (np.argsort(order) + 1).tolist()
-        names = [f"Cluster {value}" for value in values]
-    is_numbered = samples is None or sample_values(samples) == [entry.value for entry in samples.classes]
+    brightness = _brightness(spectra)
+    order = np.lexsort((brightness, np.array(covers)))
+    values = (np.argsort(order) + 1).tolist()
+    names = [f"Cluster {value}" for value in values]
     colors = natural_colors(names, covers, brightness)
-    return tuple(LandClass(values[i], names[i], colors[i], samples is not None, is_numbered) for i in order), order
+    return tuple(LandClass(values[own], names[own], colors[own], named=False) for own in order), order
+
+
+def legend_of_samples(
+    spectra: NDArray, band_names: Sequence[str], samples: Labels, present: NDArray
+) -> tuple[Legend, NDArray]:
+    """Like `legend_of_clusters`, where the clusters are those of the samples' classes that are `present`."""
+    all_values = sample_values(samples)
+    is_numbered = all_values == [entry.value for entry in samples.classes]
+    values = [all_values[index] for index in present]
+    names = [samples.classes[index].name for index in present]
+    colors = natural_colors(names, covers_of(spectra, band_names), _brightness(spectra))
+    order = np.argsort(values)
+    return tuple(LandClass(values[own], names[own], colors[own], numbered=is_numbered) for own in order), order
 
 
 def sample_values(samples: Labels) -> list[int]:
@@ -61,55 +74,74 @@ def sample_values(samples: Labels) -> list[int]:
     return [1 + sorted(keys).index(key) for key in keys]
 
 
-def style(model: Model, entries: Sequence[LegendEntry]) -> Styling:
-    """Classes that no entry mentions stay as they are, and keep their value unless an entry takes it."""
-    members = [_members(entry, model.legend) for entry in entries]
-    listed = [index for group in members for index in group]
-    _require_distinct("the cluster", [model.legend[index].value for index in listed])
+def style(model: Model) -> Styling:
+    """Clusters that no entry mentions stay as they are, and keep their value unless an entry takes it."""
+    entries = model.legend_entries
+    members = [_members(entry, model.clusters) for entry in entries]
+    listed = [cluster for group in members for cluster in group]
+    _require_distinct("the cluster", [model.clusters[cluster].value for cluster in listed])
     _require_distinct("the value", [entry.value for entry in entries if entry.value])
-    rest = [index for index in range(len(model.legend)) if index not in listed]
-    classes = [_restyled(model.legend[group[0]], entry) for entry, group in zip(entries, members, strict=True)]
-    classes += [model.legend[index] for index in rest]
-    members += [[index] for index in rest]
-    _require_distinct("the name", [name_key(entry.name) for entry in classes])
 
-    for place, given in enumerate(entries):
-        if not given.color and classes[place].color in [other.color for other in classes[:place]]:
-            classes[place] = replace(classes[place], color=model.legend[members[place][0]].color)
-    chosen = {entry.value for entry in entries}
-    free = (value for value in count(1) if value not in {entry.value for entry in classes})
-    for place, entry in enumerate(classes):
-        if entry.value in chosen and not (place < len(entries) and entries[place].value):
-            classes[place] = replace(entry, value=next(free))
-    order = np.argsort([entry.value for entry in classes])
-    place_of = {index: place for place, position in enumerate(order) for index in members[position]}
-    class_of_cluster = tuple(place_of[index] for index in range(len(model.legend)))
-    return Styling(
-        tuple(classes[position] for position in order), class_of_cluster, _merged_spectra(model, class_of_cluster)
-    )
+    classes: list[LandClass] = []
+    for entry, group in zip(entries, members, strict=True):
+        classes.append(_restyled(model.clusters[group[0]], entry, {other.color for other in classes}))
+    for cluster, own in enumerate(model.clusters):
+        if cluster not in listed:
+            classes.append(own)
+            members.append([cluster])
+    _require_distinct("the name", [name_key(own.name) for own in classes])
+    classes = _with_distinct_values(classes, entries)
+
+    order = np.argsort([own.value for own in classes])
+    place_of = {cluster: place for place, position in enumerate(order) for cluster in members[position]}
+    class_of_cluster = tuple(place_of[cluster] for cluster in range(len(model.clusters)))
+    legend = tuple(classes[position] for position in order)
+    return Styling(legend, class_of_cluster, _merged_spectra(model, class_of_cluster))
 
 
-def _members(entry: LegendEntry, legend: Legend) -> list[int]:
-    values = [own.value for own in legend]
+def _brightness(spectra: NDArray) -> NDArray:
+    return (spectra / np.maximum(np.ptp(spectra, axis=0), 1e-30)).sum(1)
+
+
+def _members(entry: LegendEntry, clusters: Legend) -> list[int]:
+    """The places in `clusters` of those that `entry` means."""
+    values = [own.value for own in clusters]
     if entry.clusters:
         if unknown := set(entry.clusters) - set(values):
             raise ConfigError(f"legend: {entry.name} lists the cluster {min(unknown)}, but the model's are {values}.")
         return [values.index(value) for value in entry.clusters]
-    names = [name_key(own.name) for own in legend]
+    names = [name_key(own.name) for own in clusters]
     if name_key(entry.name) in names:
         return [names.index(name_key(entry.name))]
-    if entry.value in values and legend[values.index(entry.value)].named:
+    if entry.value in values and clusters[values.index(entry.value)].named:
         return [values.index(entry.value)]
     raise ConfigError(
-        f"legend: no class is named {entry.name}; the classes are {', '.join(own.name for own in legend)}. "
+        f"legend: no class is named {entry.name}; the classes are {', '.join(own.name for own in clusters)}. "
         "To name clusters, look at a first map, then set `model` and give each entry its `clusters`."
     )
 
 
-def _restyled(own: LandClass, entry: LegendEntry) -> LandClass:
-    named = own.named or name_key(entry.name) != name_key(own.name)
-    color = entry.color or (None if own.named else color_of_name(entry.name)) or own.color
-    return LandClass(entry.value or own.value, entry.name, color, named, own.numbered or entry.value is not None)
+def _restyled(own: LandClass, entry: LegendEntry, taken_colors: set[str]) -> LandClass:
+    """A bare cluster takes the colour of its new name, unless another class has that."""
+    natural = None if own.named else color_of_name(entry.name)
+    return LandClass(
+        value=entry.value or own.value,
+        name=entry.name,
+        color=entry.color or (natural if natural and natural not in taken_colors else own.color),
+        named=own.named or name_key(entry.name) != name_key(own.name),
+        numbered=own.numbered or entry.value is not None,
+    )
+
+
+def _with_distinct_values(classes: list[LandClass], entries: Sequence[LegendEntry]) -> list[LandClass]:
+    """A class whose value an entry gave to another takes the lowest that is free. The first classes are `entries`."""
+    given = {entry.value: place for place, entry in enumerate(entries)}
+    used = {own.value for own in classes}
+    free = (value for value in count(1) if value not in used)
+    return [
+        own if given.get(own.value, place) == place else replace(own, value=next(free))
+        for place, own in enumerate(classes)
+    ]
 
 
 def _require_distinct(what: str, items: Sequence[Any]) -> None:
@@ -117,13 +149,10 @@ def _require_distinct(what: str, items: Sequence[Any]) -> None:
         raise ConfigError(f"legend: {what} {repeated[0]} is used twice. To merge clusters, list them in one entry.")
 
 
-def _merged_spectra(model: Model, class_of_cluster: Sequence[int]) -> dict[str, Any]:
+def _merged_spectra(model: Model, class_of_cluster: Sequence[int]) -> Json:
     shares = np.eye(max(class_of_cluster) + 1)[:, class_of_cluster] * (model.class_shares + 1e-12)
     shares /= shares.sum(1, keepdims=True)
-    mean, spread = model.class_spectra
-    variance = shares @ (spread**2 + mean**2) - (shares @ mean) ** 2
-    return {
-        "bands": list(model.band_names),
-        "mean": (shares @ mean).tolist(),
-        "spread": np.sqrt(variance.clip(0)).tolist(),
-    }
+    means, spreads = model.class_spectra
+    mean = shares @ means
+    variance = shares @ (spreads**2 + means**2) - mean**2
+    return {"bands": list(model.band_names), "mean": mean.tolist(), "spread": np.sqrt(variance.clip(0)).tolist()}

@@ -1,21 +1,26 @@
-"""Everything that painting needs, and nothing of the scenes themselves."""
+"""A fitted model: everything that mapping a scene needs, and nothing of the scenes' pixels.
+
+`training.py` makes one, `format/` saves it, `adapt.py` fits it to a scene and `predict.py` paints with it. Every
+parameter that those last two use is a field here or in one of the parts, so that a saved model keeps its map.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.classifier import LocalResidual
-from rsseg.cluster.gaussians import Gaussians
-from rsseg.cluster.rules import Rule
+from rsseg.cluster.rules import Anchoring, Rule
 from rsseg.config.schema import LegendEntry
+from rsseg.core.files import Json
 from rsseg.core.legend import Legend
 from rsseg.features.normalise import GainOffset, RadiometricReference
 from rsseg.features.views import FeatureSpace
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.table import GranuleTable
+from rsseg.model.novelty import Novelty
 from rsseg.model.regions import RegionGrid, RegionPolygons
 from rsseg.model.smoothing import Smoothing
 
@@ -24,55 +29,76 @@ FIT_SECTIONS = ("features", "granules", "clustering")
 
 
 @dataclass(frozen=True)
+class Adaptation:
+    """How a new scene, or each of its regions, joins the model as one more site."""
+
+    anchoring: Anchoring
+    """With a strength of 0, sites do not adapt."""
+    sample_granules: int = 4000
+    """Drawn from the scene for each of its regions..."""
+    sampled_regions: int = 8
+    """...but for no more regions than this."""
+    least_granules_a_class: int = 10
+    """Regions with fewer sampled granules share one site."""
+
+
+@dataclass(frozen=True)
 class SceneFit:
-    """How one scene takes the legend."""
+    """How one scene takes the model's classes."""
 
     identity: str
-    calibration: GainOffset
+    """That of the scene's content, by which a training scene is recognised."""
+    gain_offset: GainOffset
+    """From its stored values to the model's scale."""
     regions: str | None
     """The fingerprint of the regions that `rules` follow."""
     rules: tuple[Rule, ...]
     """The scene's own; or, with regions, one for the ground outside them all and then one for each."""
-    surroundings: LocalResidual | None = None
+    local_residual: LocalResidual | None = None
 
 
 @dataclass(frozen=True)
 class Model:
     key: str
-    settings: dict[str, Any]
+    """Made from what was fitted, and how. A new legend leaves it as it is."""
+    settings: Json
+    """The config's FIT_SECTIONS, and the band sites as `groups`."""
     band_names: tuple[str, ...]
-    step: int
-    compactness: float
-    yardstick: RadiometricReference
-    space: FeatureSpace
-    shared: Rule
-    """Its clusters are the classes of `legend`, in order."""
-    collaboration: float
-    """How firmly a new site is anchored to `shared`; 0 where sites do not adapt."""
+    granulation: Granulation
+    radiometry: RadiometricReference
+    feature_space: FeatureSpace
+    rule: Rule
+    """That of all sites together."""
+    adaptation: Adaptation
     fuzzifier: float
+    """For the validity indices."""
     smoothing: Smoothing
-    legend: Legend
+    clusters: Legend
+    """What every rule's memberships are of, in order: bare clusters, or the samples' classes."""
     legend_entries: tuple[LegendEntry, ...]
+    """The user's names, values, colours and merges for those."""
     class_spectra: NDArray
-    """(2, class, band): means and standard deviations on the common scale."""
+    """(2, cluster, band): means and standard deviations on the common scale."""
     class_shares: NDArray
-    familiar: Gaussians
-    """Each class's usual spectra, for judging how well a scene fits."""
-    usual_distances: NDArray
-    """The median and the 99th percentile of the founders' distances from those."""
+    novelty: Novelty
     regions: RegionGrid | RegionPolygons | None
-    founders: tuple[SceneFit, ...]
-    record: dict[str, Any]
+    """Those that the training scenes' rules follow."""
+    training_scenes: tuple[SceneFit, ...]
+    diagnostics: Json
+    """How the fit went, for the report."""
 
     def check(self) -> None:
-        """Kernels trust their arrays' shapes, so a model from a file is first tried on one granule."""
+        """Compiled code trusts its arrays' shapes, so a model from a file is first tried on one granule."""
         bands = len(self.band_names)
-        for fit in self.founders:
-            if fit.surroundings:
-                fit.surroundings.check(len(self.legend))
-        for group in self.space.groups:
+        self.granulation.check()
+        for group in self.feature_space.groups:
             group.check(bands)
-        points = self.space.features(GranuleTable.none((1, 1), bands, self.space.has_cooccurrence)).points
-        for rule in (self.shared, *(rule for fit in self.founders for rule in fit.rules)):
-            if not np.isfinite(memberships := rule.memberships(points)).all() or len(memberships) != len(self.legend):
+        for fit in self.training_scenes:
+            if fit.local_residual:
+                fit.local_residual.check(len(self.clusters))
+        granule = GranuleTable.none((1, 1), bands, self.granulation.cooccurrence)
+        points = self.feature_space.features(granule).points
+        for rule in (self.rule, *(rule for fit in self.training_scenes for rule in fit.rules)):
+            memberships = rule.memberships(points)
+            if len(memberships) != len(self.clusters) or not np.isfinite(memberships).all():
                 raise ValueError("its rules do not give its classes")

@@ -1,15 +1,64 @@
-"""Regions as sites: the form in which a model keeps them, and dealing a scene's sampled granules to them."""
+"""Regions as sites: dealing a scene's sampled granules to them, and the form in which a model keeps them.
+
+Region 0 is the ground outside all polygons, or the whole of a scene that is not divided.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from rsseg.cluster.points import Points
 from rsseg.config.schema import Sites
+from rsseg.core.grid import Box
+from rsseg.features.views import GranuleFeatures
+from rsseg.granules.sample import CONTEXT, GranuleSample
+from rsseg.granules.tiles import PATCH, Tiling
 from rsseg.labels.regions import GridRegions, PolygonRegions, Regions, open_regions
+
+
+class SiteMembers(NamedTuple):
+    regions: list[int]
+    """One, or all those too small to stand alone."""
+    members: NDArray
+    """The places in the sample of their granules."""
+
+
+def split_into_sites(
+    sample: GranuleSample, tiling: Tiling, regions: Regions | None, least_granules: int
+) -> list[SiteMembers]:
+    """A site for each region that has `least_granules` in the sample, and one for all the rest."""
+    if regions is None:
+        return [SiteMembers([0], np.arange(len(sample.chosen)))]
+    numbers = _region_numbers(sample, tiling, regions)
+    counts = np.bincount(numbers)
+    groups = [[number] for number in np.flatnonzero(counts >= least_granules).tolist()]
+    if small := np.flatnonzero((counts > 0) & (counts < least_granules)).tolist():
+        groups.append(small)
+    return [SiteMembers(group, np.flatnonzero(np.isin(numbers, group))) for group in groups]
+
+
+def site_points(sample: GranuleSample, features: GranuleFeatures, members: NDArray | slice = slice(None)) -> Points:
+    """The points at `members` of the sample, whose neighbours are each other."""
+    cells = sample.chosen[members]
+    points = Points.of(features.values[:, cells], sample.weights[members])
+    return replace(points, links=features.links.among(cells, features.points.count))
+
+
+def _region_numbers(sample: GranuleSample, tiling: Tiling, regions: Regions) -> NDArray[np.intp]:
+    """Each sampled granule's region. They are drawn patch by patch, so that memory does not grow with the scene."""
+    numbers = np.empty(len(sample.chosen), np.intp)
+    patches = sample.chosen // (PATCH + 2 * CONTEXT) ** 2
+    for members in np.split(np.arange(len(patches)), np.flatnonzero(np.diff(patches)) + 1):
+        rows, columns = sample.cells[:, members]
+        box = Box(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
+        drawn = regions.read(tiling.scene.grid, box, tiling.cell_size)
+        numbers[members] = drawn[rows - box.top, columns - box.left]
+    return numbers
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""Letting neighbouring granules bear on each other's memberships."""
+"""Spatial context in painting: neighbouring granules bear on each other's memberships.
+
+`diffusion` is label propagation (Zhou et al. 2004) along links between like granules, so it stops at edges. `product`
+multiplies each membership by the neighbours' mean, as spatial FCM does. A method names its kind, and SMOOTHINGS has it.
+"""
 
 from dataclasses import dataclass
 
@@ -8,17 +12,22 @@ from numpy.typing import NDArray
 from rsseg.features.views import GranuleFeatures
 
 _PINNED = 1e6
+"""An own weight so large that no neighbour matters."""
 
 
 @dataclass(frozen=True)
 class Smoothing:
     kind: str = "none"
-    """`diffusion` along links between like granules; `product` with the neighbours' mean membership; or `none`."""
+    """`diffusion`, `product` or `none`."""
     steps: int = 0
-    kept: float = 0.0
-    """What a granule's own evidence weighs against neighbours that are exactly like it."""
-    stray_doubt: float = 0.0
-    """Added to a granule's memberships to give its strays' prior; 0 leaves them in their granule's class."""
+    own_weight: float = 0.0
+    """In diffusion, what a granule's own evidence weighs against neighbours that are exactly like it."""
+    thin_prior: float = 0.0
+    """Added to a granule's memberships to give the prior of its thin-feature pixels; 0 leaves them in its class."""
+    blend_pixels: int = 64
+    """Neighbouring regions' memberships are blended this far to each side of their border..."""
+    least_blend_cells: int = 12
+    """...and at least this far, where granules are large."""
 
     @property
     def reach(self) -> int:
@@ -26,8 +35,9 @@ class Smoothing:
         return self.steps
 
     def __call__(self, memberships: NDArray, features: GranuleFeatures, pinned: NDArray | None) -> NDArray:
+        """The (cluster, cell) `memberships` smoothed. Cells that are `pinned` keep theirs."""
         if self.kind == "diffusion":
-            own = self.kept * features.graph.strengths
+            own = self.own_weight * features.graph.strengths
             return features.alike.diffuse(memberships, self.steps, own if pinned is None else own + _PINNED * pinned)
         current = memberships
         for _ in range(self.steps):
@@ -36,5 +46,8 @@ class Smoothing:
         return current
 
 
-DIFFUSION = Smoothing("diffusion", 8, 0.03, 0.01)
-PRODUCT = Smoothing("product", 4)
+SMOOTHINGS = {
+    "none": Smoothing(),
+    "diffusion": Smoothing("diffusion", steps=8, own_weight=0.03, thin_prior=0.01),
+    "product": Smoothing("product", steps=4),
+}

@@ -1,4 +1,7 @@
-"""What is kept of a scene after its survey, and after its granulation."""
+"""A scene at each stage before it is mapped: surveyed, then given a place in the store, then granulated.
+
+None of these holds pixels, so a batch can keep thousands of them, and send them to workers.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -20,6 +23,8 @@ from rsseg.scenes.survey import survey
 
 @dataclass(frozen=True)
 class Surveyed:
+    """What a bounded sample of a scene's pixels tells."""
+
     scene: Scene
     scaling: Scaling
     limits: NDArray[np.float64]
@@ -38,30 +43,45 @@ class Surveyed:
 
     @classmethod
     def of(cls, scene: Scene, granulation: Granulation, workers: Workers | None = None) -> Self:
-        found, grid = survey(scene, workers), scene.grid
+        found = survey(scene, workers)
+        grid = scene.grid
         trimmed = without_tails(found.values, granulation.tail)
-        distinct = len(np.unique(np.random.default_rng(0).random(len(scene.bands)) @ found.values))
+        # Different spectra all but never share a random projection, and one row sorts far faster than many.
+        projected = np.random.default_rng(0).random(len(scene.bands)) @ found.values
+        digest = hashlib.sha256(found.values.data).hexdigest()
         scales = [(band.scale, band.offset) for band in scene.bands]
         return cls(
-            scene,
-            Scaling.of(trimmed, granulation),
-            np.array([trimmed.min(1), trimmed.max(1)]),
-            round(found.valid_share * grid.height * grid.width),
-            found.cloud_share,
-            min(distinct, MAX_CLASSES),
-            key_of(hashlib.sha256(found.values.data).hexdigest(), grid.box, grid.transform[:6], scales),
+            scene=scene,
+            scaling=Scaling.of(trimmed, granulation),
+            limits=np.array([trimmed.min(1), trimmed.max(1)]),
+            valid_pixels=round(found.valid_share * grid.height * grid.width),
+            cloud_share=found.cloud_share,
+            distinct=min(len(np.unique(projected)), MAX_CLASSES),
+            identity=key_of(digest, grid.box, grid.transform[:6], scales),
         )
 
 
 @dataclass(frozen=True)
-class Granulated:
+class Planned:
+    """A surveyed scene and the store for its granules, which may hold some or all of them already."""
+
     surveyed: Surveyed
     store: Store
-    occupancy: list[Occupancy]
 
     @property
     def scene(self) -> Scene:
         return self.surveyed.scene
+
+    def granulate(self, workers: Workers) -> "Granulated":
+        """Fill the store with the tiles that it lacks."""
+        occupancy = list(workers.map(self.store.fill, self.store.tiling.tiles()))
+        return Granulated(self.surveyed, self.store, occupancy)
+
+
+@dataclass(frozen=True)
+class Granulated(Planned):
+    occupancy: list[Occupancy]
+    """By tile."""
 
     def sample(self, budget: int, workers: Workers) -> GranuleSample:
         return draw_sample(self.store, self.occupancy, budget, workers)

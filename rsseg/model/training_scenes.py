@@ -1,38 +1,50 @@
-"""The scenes that found a batch's legend. The others join it afterwards, so memory does not grow with their number."""
+"""Chooses the scenes of a large batch on which its model is fitted.
+
+The others join that model afterwards as anchored sites, so memory does not grow with their number. The choice is part
+systematic and part farthest-point sampling (Gonzalez 1985) on the surveys; it may miss a class that few scenes hold.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rsseg.features.normalise import GainOffset
 from rsseg.model.surveyed import Surveyed
 
-Item = TypeVar("Item")
+MAX_TRAINING_SCENES = 32
+_SHARE_A_ROUND = 0.75
+"""Scenes with samples may take this share of the places, and evenly spread ones this share of the rest."""
 
-MAX_FOUNDERS = 32
 
-
-def choose_founders(scenes: Mapping[str, Surveyed], labelled: Sequence[str]) -> list[str]:
+def choose_training_scenes(scenes: Mapping[str, Surveyed], labelled: Sequence[str]) -> list[str]:
     """Scenes with samples; then some evenly spread; then those least like any so far, which may hold a rare class."""
     names = list(scenes)
-    if len(names) <= MAX_FOUNDERS:
+    if len(names) <= MAX_TRAINING_SCENES:
         return names
-    chosen = set(_spread(labelled, 3 * MAX_FOUNDERS // 4))
-    chosen |= set(_spread(names, (MAX_FOUNDERS - len(chosen)) * 3 // 4))
-    looks = np.array([_look(one) for one in scenes.values()])
-    looks /= np.maximum(looks.std(0), 1e-30)
-    strangeness = np.min([((looks - looks[names.index(name)]) ** 2).sum(1) for name in chosen], axis=0)
-    while len(chosen) < MAX_FOUNDERS and strangeness.max() > 0:
-        strangest = int(strangeness.argmax())
-        chosen.add(names[strangest])
-        strangeness = np.minimum(strangeness, ((looks - looks[strangest]) ** 2).sum(1))
+    chosen = _evenly_spread(labelled, int(_SHARE_A_ROUND * MAX_TRAINING_SCENES))
+    chosen |= _evenly_spread(names, int(_SHARE_A_ROUND * (MAX_TRAINING_SCENES - len(chosen))))
+
+    statistics = np.array([_band_statistics(surveyed) for surveyed in scenes.values()])
+    statistics /= np.maximum(statistics.std(0), 1e-30)
+
+    def distances_from(name: str) -> NDArray:
+        return ((statistics - statistics[names.index(name)]) ** 2).sum(1)
+
+    distances = np.min([distances_from(name) for name in chosen], axis=0)
+    while len(chosen) < MAX_TRAINING_SCENES and distances.max() > 0:
+        farthest = names[distances.argmax()]
+        chosen.add(farthest)
+        distances = np.minimum(distances, distances_from(farthest))
     return [name for name in names if name in chosen]
 
 
-def _spread(items: Sequence[Item], count: int) -> list[Item]:
-    return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
+def _evenly_spread(names: Sequence[str], count: int) -> set[str]:
+    places = np.linspace(0, len(names) - 1, min(count, len(names)))
+    return {names[place] for place in places.round().astype(int)}
 
 
-def _look(surveyed: Surveyed) -> np.ndarray:
-    scales, offsets = np.array([(band.scale, band.offset) for band in surveyed.scene.bands]).T
-    return (np.vstack([surveyed.limits, surveyed.scaling.centre]) * scales + offsets).ravel()
+def _band_statistics(surveyed: Surveyed) -> NDArray:
+    """Each band's lowest, highest and mean value."""
+    stored = np.vstack([surveyed.limits, surveyed.scaling.centre])
+    return GainOffset.physical(surveyed.scene)(stored.T).T.ravel()

@@ -1,9 +1,14 @@
-"""The founders' granules as clustering takes them: sampled, on one scale, as features, and dealt to sites."""
+"""The training scenes' granules as clustering takes them: sampled, on one scale, as features, and dealt to sites.
+
+`TrainingSet.of` does everything that does not depend on the labels, so one training set can serve many fits. Its size
+is bounded, however large and many the scenes are.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,25 +21,28 @@ from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError
 from rsseg.features.band_group import COMPONENTS, BandGroup
 from rsseg.features.clouds import passing_clouds
-from rsseg.features.normalise import GainOffset, RadiometricReference, calibrate_founders
+from rsseg.features.normalise import GainOffset, RadiometricReference, normalise_batch
 from rsseg.features.views import FeatureSpace
 from rsseg.granules.sample import GranuleSample
 from rsseg.labels.regions import Regions
-from rsseg.model.sites import site_members, site_points
+from rsseg.model.model import Adaptation
+from rsseg.model.regions import site_points, split_into_sites
 from rsseg.model.surveyed import Granulated
 from rsseg.scenes.bands import band_index
 from rsseg.scenes.indices import bands_of_index
 
-_BUDGET = (20_000, 64_000)
-"""The least and most granules sampled for all sites together."""
+_GRANULES_A_SITE = 2000
+_LEAST_GRANULES = 20_000
+_MOST_GRANULES = 64_000
+"""Both for all sites together."""
 _MOST_VALUES = 2_500_000
 """Granules x bands, which bounds the sample of a hyperspectral scene."""
-_GRANULES_A_SITE = 2000
-_NOTED_CLOUD = 0.02
+_NOTED_CLOUD_SHARE = 0.02
 
 
 class Site(NamedTuple):
     scene: int
+    """Its place among the training scenes."""
     regions: list[int]
     name: str
     points: Points
@@ -42,103 +50,154 @@ class Site(NamedTuple):
     """(band, point), on the common scale."""
 
 
+class NormalisedScene(NamedTuple):
+    granulated: Granulated
+    gain_offset: GainOffset
+
+
 @dataclass(frozen=True)
 class TrainingSet:
-    calibrations: list[GainOffset]
-    yardstick: RadiometricReference
-    space: FeatureSpace
+    scenes: list[NormalisedScene]
+    radiometry: RadiometricReference
+    feature_space: FeatureSpace
+    regions: Regions | None
     sites: list[Site]
+    labelled: dict[int, NormalisedScene]
+    """The scenes that samples describe, by their place in `scenes`. Those that are not among them count on."""
     notes: list[str]
 
     @classmethod
     def of(
         cls,
-        founders: Sequence[Granulated],
-        config: Config,
-        settings: Settings,
+        training: Sequence[Granulated],
+        labelled: Sequence[Granulated],
+        settings: Config,
+        clustering: Settings,
         regions: Regions | None,
         classes: int,
         workers: Workers,
     ) -> TrainingSet:
-        stores, notes = [founder.store for founder in founders], list[str]()
-        budget = np.clip(_GRANULES_A_SITE * len(founders) * (len(regions.names) if regions else 1), *_BUDGET)
-        budget = min(budget, _MOST_VALUES // len(founders[0].scene.bands)) // len(founders)
-        drawn = [founder.sample(int(budget), workers) for founder in founders]
-        calibrations, yardstick = calibrate_founders(stores, drawn, config.features.scale, workers)
-        drawn = [
-            own._replace(granules=scale.apply(own.granules)) for own, scale in zip(drawn, calibrations, strict=True)
+        """`classes` is about how many there will be."""
+        budget = _granules_a_scene(training, regions)
+        samples = [granulated.sample(budget, workers) for granulated in training]
+        stores = [granulated.store for granulated in training]
+        gain_offsets, radiometry = normalise_batch(stores, samples, settings.features.scale, workers)
+        scenes = list(map(NormalisedScene, training, gain_offsets))
+        samples = [
+            sample._replace(granules=gain_offset.apply(sample.granules))
+            for sample, gain_offset in zip(samples, gain_offsets, strict=True)
         ]
-        if config.features.scale == "auto" and len(founders) > 1 and not config.samples:
-            drawn = _without_clouds(drawn, founders, calibrations, workers, notes)
 
-        pooled = GranuleSample.pooled(drawn)
-        space = _feature_space(pooled, founders, calibrations, config, settings, notes)
-        features, means, start, sites = space.features(pooled.granules), pooled.pick(pooled.granules.mean), 0, []
-        for number, (own, founder) in enumerate(zip(drawn, founders, strict=True)):
-            for numbers, places in site_members(own, founder.store.tiling, regions, classes):
-                names = [founder.scene.name] if len(founders) > 1 or not regions else []
-                if regions:
-                    names.append("small regions" if len(numbers) > 1 else ("outside", *regions.names)[numbers[0]])
-                points = site_points(pooled, features, start + places)
-                sites.append(Site(number, numbers, ": ".join(names), points, means[:, start + places]))
-            start += len(own.chosen)
-        return cls(calibrations, yardstick, space, sites, notes)
+        notes: list[str] = []
+        if settings.features.scale == "auto" and len(scenes) > 1 and not settings.samples:
+            samples, notes = _without_clouds(samples, scenes, workers)
+        varies = np.any([granulated.surveyed.scaling.spread > 0 for granulated in training], axis=0)
+        if not varies.all():
+            constant = np.compress(~varies, training[0].scene.band_names)
+            notes.append(f"Left out for holding one value only: {', '.join(constant)}.")
+
+        feature_space = _fit_feature_space(GranuleSample.pooled(samples), scenes, varies, settings, clustering)
+        return cls(
+            scenes=scenes,
+            radiometry=radiometry,
+            feature_space=feature_space,
+            regions=regions,
+            sites=_sites(samples, training, feature_space, regions, classes),
+            labelled=_numbered(labelled, scenes, radiometry, workers),
+            notes=notes,
+        )
+
+
+def _granules_a_scene(training: Sequence[Granulated], regions: Regions | None) -> int:
+    sites = len(training) * (len(regions.names) if regions else 1)
+    wanted = int(np.clip(_GRANULES_A_SITE * sites, _LEAST_GRANULES, _MOST_GRANULES))
+    return min(wanted, _MOST_VALUES // len(training[0].scene.bands)) // len(training)
 
 
 def _without_clouds(
-    drawn: list[GranuleSample],
-    founders: Sequence[Granulated],
-    calibrations: list[GainOffset],
-    workers: Workers,
-    notes: list[str],
-) -> list[GranuleSample]:
-    dates = [(founder.store, calibration) for founder, calibration in zip(founders, calibrations, strict=True)]
+    samples: list[GranuleSample], scenes: list[NormalisedScene], workers: Workers
+) -> tuple[list[GranuleSample], list[str]]:
+    """Also gives a note for each scene that loses much."""
+    dates = [(granulated.store, gain_offset) for granulated, gain_offset in scenes]
     others = [dates[number + 1 :] + dates[:number] for number in range(len(dates))]
-    clouds = list(workers.map(passing_clouds, drawn, [store for store, _ in dates], others))
-    for founder, cloudy in zip(founders, clouds, strict=True):
-        if cloudy.mean() > _NOTED_CLOUD:
-            notes.append(
-                f"About {cloudy.mean():.0%} of {founder.scene.name} is far brighter than on the other dates, as cloud "
-                "or shadow would make it. That ground is mapped, but founds no class; a `mask` leaves clouds out."
-            )
-    return [sample.among(~cloudy) for sample, cloudy in zip(drawn, clouds, strict=True)]
-
-
-def _feature_space(
-    sample: GranuleSample,
-    founders: Sequence[Granulated],
-    calibrations: Sequence[GainOffset],
-    config: Config,
-    settings: Settings,
-    notes: list[str],
-) -> FeatureSpace:
-    scene = founders[0].scene
-    ends = np.vstack(
-        [calibration(one.surveyed.limits.T).T for one, calibration in zip(founders, calibrations, strict=True)]
-    )
-    varies = np.any([one.surveyed.scaling.spread > 0 for one in founders], axis=0)
-    if constant := [name for name, is_varying in zip(scene.band_names, varies, strict=True) if not is_varying]:
-        notes.append(f"Left out for holding one value only: {', '.join(constant)}.")
-    groups = [[band_index(scene, band) for band in group] for group in config.sites.groups or ()] or [
-        list(range(len(varies)))
+    clouds = list(workers.map(passing_clouds, samples, [store for store, _ in dates], others))
+    notes = [
+        f"About {cloudy.mean():.0%} of {granulated.scene.name} is far brighter than on the other dates, as cloud or "
+        "shadow would make it. That ground is mapped, but is left out of the fit; a `mask` leaves clouds out."
+        for (granulated, _), cloudy in zip(scenes, clouds, strict=True)
+        if cloudy.mean() > _NOTED_CLOUD_SHARE
     ]
-    groups = [[band for band in dict.fromkeys(group) if varies[band]] for group in groups]
+    return [sample.among(~cloudy) for sample, cloudy in zip(samples, clouds, strict=True)], notes
+
+
+def _fit_feature_space(
+    sample: GranuleSample, scenes: list[NormalisedScene], varies: NDArray, settings: Config, clustering: Settings
+) -> FeatureSpace:
+    """`varies` tells the bands that hold more than one value."""
+    scene = scenes[0].granulated.scene
+    groups = [[band_index(scene, band) for band in group] for group in settings.sites.groups or ()]
+    groups = [[band for band in dict.fromkeys(group) if varies[band]] for group in groups or [list(range(len(varies)))]]
     if not all(groups):
         raise ConfigError(f"sites.groups: group {groups.index([]) + 1} holds only constant bands; remove it.")
-    index_bands = [bands_of_index(index, scene.band_names) for index in dict.fromkeys(config.features.indices)]
-    homes = [next((number for number, bands in enumerate(groups) if pair[0] in bands), 0) for pair in index_bands]
-    limits, views = np.array([ends.min(0), ends.max(0)]), {kernel.view for kernel in settings.kernels}
-    has_texture = "texture" in views if config.features.texture is None else bool(config.features.texture)
-    components = None if settings.method.projected else COMPONENTS  # a random projection takes their place
+
+    # An index goes with the first group that holds its first band.
+    indices_by_group: list[list[list[int]]] = [[] for _ in groups]
+    for index in dict.fromkeys(settings.features.indices):
+        pair = bands_of_index(index, scene.band_names)
+        home = next((number for number, bands in enumerate(groups) if pair[0] in bands), 0)
+        indices_by_group[home].append(pair)
+
+    ends = np.vstack([gain_offset(granulated.surveyed.limits.T).T for granulated, gain_offset in scenes])
+    limits = np.array([ends.min(0), ends.max(0)])
+    views = {kernel.view for kernel in clustering.kernels}
+    has_texture = "texture" in views if settings.features.texture is None else bool(settings.features.texture)
+    components = None if clustering.method.projected else COMPONENTS  # a random projection takes their place
     fitted = [
-        BandGroup.fit(
-            sample,
-            bands,
-            [pair for pair, home in zip(index_bands, homes, strict=True) if home == number],
-            limits,
-            components,
-            has_texture,
-        )
-        for number, bands in enumerate(groups)
+        BandGroup.fit(sample, bands, indices, limits, components, has_texture)
+        for bands, indices in zip(groups, indices_by_group, strict=True)
     ]
     return FeatureSpace.fit(sample, fitted, "neighbours" in views)
+
+
+def _sites(
+    samples: list[GranuleSample],
+    training: Sequence[Granulated],
+    feature_space: FeatureSpace,
+    regions: Regions | None,
+    classes: int,
+) -> list[Site]:
+    pooled = GranuleSample.pooled(samples)
+    features = feature_space.features(pooled.granules)
+    means = pooled.pick(pooled.granules.mean)
+    least_granules = Adaptation.least_granules_a_class * classes
+    sites = []
+    start = 0
+    for number, (sample, granulated) in enumerate(zip(samples, training, strict=True)):
+        for site in split_into_sites(sample, granulated.store.tiling, regions, least_granules):
+            name = _site_name(granulated.scene.name, len(training) == 1, site.regions, regions)
+            members = start + site.members
+            sites.append(Site(number, site.regions, name, site_points(pooled, features, members), means[:, members]))
+        start += len(sample.chosen)
+    return sites
+
+
+def _site_name(scene: str, is_only_scene: bool, numbers: list[int], regions: Regions | None) -> str:
+    if regions is None:
+        return scene
+    region = "small regions" if len(numbers) > 1 else ("outside", *regions.names)[numbers[0]]
+    return region if is_only_scene else f"{scene}: {region}"
+
+
+def _numbered(
+    labelled: Sequence[Granulated], scenes: list[NormalisedScene], radiometry: RadiometricReference, workers: Workers
+) -> dict[int, NormalisedScene]:
+    training_names = {granulated.scene.name for granulated, _ in scenes}
+    labelled_names = {granulated.scene.name for granulated in labelled}
+    others = [granulated for granulated in labelled if granulated.scene.name not in training_names]
+    everything = [*scenes, *map(NormalisedScene, others, workers.map(partial(_normalise, radiometry), others))]
+    return {number: one for number, one in enumerate(everything) if one.granulated.scene.name in labelled_names}
+
+
+def _normalise(radiometry: RadiometricReference, granulated: Granulated) -> GainOffset:
+    """Exactly as `adapt_to_scene` will when the scene is mapped."""
+    return radiometry.normalise(granulated.store, granulated.sample(Adaptation.sample_granules, Workers()))

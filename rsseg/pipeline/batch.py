@@ -17,8 +17,7 @@ from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.granules.parameters import Granulation, cell_size_for
 from rsseg.granules.store import Store
 from rsseg.granules.tiles import Tiling
-from rsseg.model.model import Model
-from rsseg.model.sites import LEAST_GRANULES_A_CLASS
+from rsseg.model.model import Adaptation, Model
 from rsseg.model.surveyed import Granulated, Surveyed
 from rsseg.pipeline.progress import Progress
 from rsseg.scenes.bands import match_bands, shared_band_names
@@ -78,19 +77,20 @@ class Batch:
     def survey(self, scenes: Sequence[Scene], model: Model | None) -> None:
         names, whose = (model.band_names, "the model") if model else (shared_band_names(scenes), "the batch")
         by_name = {scene.name: scene for scene in scenes}
+        granulation = model.granulation if model else Granulation()
 
         def survey_one(name: str, workers: Workers) -> Surveyed:
             scene = match_bands(by_name[name], names, whose)
             # Threads can share a lone scene's survey; on a cluster, that would send pixels through the client.
             if len(scenes) == 1 and self.workers.local.executor:
-                return Surveyed.of(scene, Granulation(), self.workers)
-            return _one(workers, Surveyed.of, scene, Granulation())
+                return Surveyed.of(scene, granulation, self.workers)
+            return _one(workers, Surveyed.of, scene, granulation)
 
         self.scenes = self.each("Surveying", list(by_name), survey_one)
 
     def plan_granules(self, cache: Path, model: Model | None, classes: int, per_pixel: bool) -> None:
         if model:
-            step, compactness, cooccurrence = model.step, model.compactness, model.space.has_cooccurrence
+            granulation = model.granulation
         else:
             step = self._choose_step(classes, per_pixel)
             compactness, cooccurrence = self.config.granules.compactness, self.config.features.texture == "cooccurrence"
@@ -98,9 +98,10 @@ class Batch:
                 raise ConfigError(
                     "features.texture: co-occurrence is measured within granules, so it needs granules.size above 1."
                 )
+            granulation = Granulation(step, compactness, cooccurrence=cooccurrence)
         self.stores = {
             name: Store(
-                Tiling(one.scene, one.scaling, Granulation(step, compactness, cooccurrence=cooccurrence)),
+                Tiling(one.scene, one.scaling, granulation),
                 cache,
                 one.key,
             )
@@ -136,7 +137,7 @@ class Batch:
             step = min(DEFAULT_STEP, max(math.isqrt(pixels // _WANTED_GRANULES), _LEAST_DEFAULT_STEP))
         else:
             step = cell_size_for(size)
-        fitting = max(math.isqrt(pixels // (LEAST_GRANULES_A_CLASS * classes)), 1)
+        fitting = max(math.isqrt(pixels // (Adaptation.least_granules_a_class * classes)), 1)
         if size is not None and fitting < step:
             self.notes.append(
                 f"Granules shrank from {step**2} to {fitting**2} pixels, so that each class has enough of them."

@@ -14,8 +14,9 @@ from rsseg.model.format.archive import load_model
 from rsseg.model.legend import sample_values
 from rsseg.model.model import FIT_SECTIONS, Model
 from rsseg.model.surveyed import Granulated
-from rsseg.model.training import expected_classes, train
-from rsseg.model.training_scenes import MAX_FOUNDERS, choose_founders
+from rsseg.model.training import fit_model
+from rsseg.model.training_scenes import MAX_TRAINING_SCENES, choose_training_scenes
+from rsseg.model.training_set import TrainingSet
 from rsseg.pipeline.batch import Batch
 from rsseg.version import __version__
 
@@ -61,7 +62,8 @@ class Plan:
         per_pixel = self.settings is not None and self.settings.method.points == "pixels"
         batch.plan_granules(cache, self.model, expected_classes(self.config, self.samples), per_pixel)
         batch.require_disk(
-            cache, len(batch.scenes) if self.config.compute.keep_cache else MAX_FOUNDERS + batch.workers.count + 1
+            cache,
+            len(batch.scenes) if self.config.compute.keep_cache else MAX_TRAINING_SCENES + batch.workers.count + 1,
         )
 
     def model_key(self, batch: Batch) -> str:
@@ -87,21 +89,21 @@ class Plan:
         ]
         founders: dict[str, Granulated] = {}
         while not founders:
-            founders = batch.each("Granulating", choose_founders(batch.scenes, labelled), batch.granulate)
+            founders = batch.each("Granulating", choose_training_scenes(batch.scenes, labelled), batch.granulate)
         others = [name for name in labelled if name in batch.scenes and name not in founders]
         also_labelled = batch.each("Granulating", others, batch.granulate) if others else {}
         with batch.progress.stage("Clustering"):
             started = time.perf_counter()
-            model = train(
-                key,
+            training = TrainingSet.of(
                 list(founders.values()),
+                [one for name, one in (founders | also_labelled).items() if name in labelled],
                 self.config,
                 self.settings,
                 self.regions,
-                self.samples,
-                [one for name, one in (founders | also_labelled).items() if name in labelled],
+                expected_classes(self.config, self.samples),
                 batch.workers,
             )
+            model = fit_model(key, training, self.samples, self.config, self.settings, batch.workers)
         return model, time.perf_counter() - started
 
     def _labelled(self, batch: Batch) -> list[str]:
@@ -110,6 +112,11 @@ class Plan:
             cause = batch.failures.get(named, f"The scenes are {', '.join(list(batch.scenes)[:10])}.")
             raise ConfigError(f"samples.scene: there is no usable scene named {named}. {cause}")
         return [named] if named else list(batch.scenes)
+
+
+def expected_classes(config: Config, samples: Labels | None) -> int:
+    classes = len(samples.classes) if samples else config.clustering.classes
+    return classes if isinstance(classes, int) else 6
 
 
 def _require_agreement(config: Config, model: Model) -> None:
@@ -125,5 +132,5 @@ def _require_agreement(config: Config, model: Model) -> None:
                 )
     if config.sites.groups and config.sites.groups != model.settings["groups"]:
         raise ConfigError(f"sites.groups differs from the band sites that {config.model} was fitted with. {remedy}")
-    if config.samples and not model.legend[0].named:
+    if config.samples and not model.clusters[0].named:
         raise ConfigError(f"`samples` cannot guide {config.model}, which was fitted without them. {remedy}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -187,7 +187,7 @@ class Delivery:
             )
             if not is_saved and not (given and not self.batch.config.legend and own.exists() and own.samefile(given)):
                 with self.folder.scratch() as staged:
-                    save_model(replace(self.model, legend_entries=tuple(self.batch.config.legend)), staged / MODEL_FILE)
+                    save_model(self.model, staged / MODEL_FILE)
                     self.folder.publish(
                         Record(MODEL, self.model.key, {"model": self.model.key, "seconds": self.fit_seconds}), staged
                     )
@@ -199,8 +199,9 @@ class Delivery:
         config, legend = self.batch.config, self.styling.legend
         granulated = self.batch.granulate(name, workers.quiet)
         started = time.perf_counter()
-        fit, findings = workers.call(adapt_to_scene, self.model, granulated, self.regions)
-        painter = ScenePainter.of(self.model, fit, granulated.store, self.regions, self.styling)
+        adapted = workers.call(adapt_to_scene, self.model, granulated, self.regions)
+        findings: Json = {"legend_fit": adapted.legend_fit, "validity": adapted.validity}
+        painter = ScenePainter.of(self.model, adapted, granulated.store, self.styling)
         classes = write_maps(
             painter, granulated.scene.grid, legend, products, config.min_area_ha, staged, scratch, workers
         )
@@ -231,7 +232,7 @@ class Delivery:
             "cloud_pct": None if surveyed.cloud_share is None else 100 * surveyed.cloud_share,
         }
         fit = {key: findings[key] for key in ("legend_fit", "validity")}
-        of_model = {key: self.model.record.get(key) for key in ("convergence", "class_count")}
+        of_model = {key: self.model.diagnostics.get(key) for key in ("convergence", "class_count")}
         return {"scene": about, **assessment, **fit, **of_model, "versions": VERSIONS}
 
     def _publish_tables(self, record: Record, report: Json) -> None:
@@ -245,9 +246,9 @@ class Delivery:
 
         entries = [SceneEntry(name, report, self._pictures(name)) for name, report in whole.scenes.items()]
         entries += [SceneEntry(name, error=cause) for name, cause in sorted(self.batch.failures.items())]
-        fit = self.model.record | {
+        fit = self.model.diagnostics | {
             "spectra": self.styling.spectra,
-            "notes": self.model.record["notes"] + self.batch.notes,
+            "notes": self.model.diagnostics["notes"] + self.batch.notes,
         }
         write_report(path, entries, fit=fit, settings=settings, pooled=whole.pooled, changes=whole.changes)
 

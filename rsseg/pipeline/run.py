@@ -1,6 +1,7 @@
 """A whole run: survey, granulate, cluster, paint."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from rsseg.assess.reference import open_reference
@@ -40,7 +41,8 @@ def run(config: Config, progress: Progress, overwrite: bool = False, config_file
         overwriting.require_room(folder, batch)
 
         model, seconds = (plan.model, 0.0) if plan.model else _fitted_before(folder, key) or plan.fit(batch, key)
-        styling = style(model, config.legend)
+        model = replace(model, legend_entries=tuple(config.legend))
+        styling = style(model)
         reference.check_legend(styling.legend)
 
         delivery = Delivery(batch, folder, model, styling, reference, plan.regions, plan.samples, seconds)
@@ -62,8 +64,8 @@ def run(config: Config, progress: Progress, overwrite: bool = False, config_file
         reports=whole.scenes,
         pooled=whole.pooled,
         failures=dict(sorted(batch.failures.items())),
-        notes=[*sample_notes, *model.record["notes"], *batch.notes, *whole.pooled["notes"]],
-        fit=model.record,
+        notes=[*sample_notes, *model.diagnostics["notes"], *batch.notes, *whole.pooled["notes"]],
+        fit=model.diagnostics,
         seconds=seconds + sum(folder.records[maps_of(name)].facts["seconds"] for name in batch.scenes),
     )
 

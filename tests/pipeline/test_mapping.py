@@ -11,7 +11,7 @@ from synthetic import BANDS, SAMPLE, image_of, patches, read_band, write_raster
 import rsseg
 from rsseg.cluster.settings import METHODS
 from rsseg.granules import tiles
-from rsseg.model import predict as painter
+from rsseg.model import predict
 
 RALEIGH = str(SAMPLE / "image.tif")
 BAND_SITES = {"by": "bands", "groups": [["blue", "green", "red"], [4, 5, 6]]}
@@ -46,7 +46,7 @@ def test_workers_and_tiles_leave_no_trace_and_region_borders_no_line(tmp_path, m
     (whole,) = maps(tmp_path, **settings, compute={"workers": 1})
     np.testing.assert_array_equal(maps(tmp_path, **settings, output="three", compute={"workers": 3})[0], whole)
     monkeypatch.setattr(tiles, "_TILE_CELLS", (48, 48))
-    monkeypatch.setattr(painter, "_MEMBERSHIPS", 2000)
+    monkeypatch.setattr(predict, "_MEMBERSHIPS", 2000)
     (tiled,) = maps(tmp_path, RALEIGH, None, "tiled", sites=REGIONS, model=tmp_path / "out/model.rsseg")
     assert (tiled != whole).mean() < 5e-4  # a stray's only like neighbour may lie in the next tile
     edges = (whole[50:390, 1:] != whole[50:390, :-1]).mean(0)

@@ -1,9 +1,5 @@
 """One legend means one meaning, across a batch, a saved model and samples."""
 
-import io
-import json
-import zipfile
-
 import geopandas
 import numpy as np
 import pandas
@@ -13,7 +9,7 @@ from running import agreement, cli, config, maps, scene
 from synthetic import BANDS, SAMPLE, UTM, patches, read_band, write_raster
 
 import rsseg
-from rsseg.model import training_scenes as founders
+from rsseg.model import training_scenes
 
 NAMES = np.array(["", "Water", "Rừng", "Crops", "Town"])
 
@@ -105,8 +101,8 @@ def test_the_fit_to_the_legend_shows_unfamiliar_ground(tmp_path):
     assert reports["odd"]["legend_fit"]["unfamiliar_pct"] > 25
 
 
-def test_scenes_beyond_the_founders_join_and_a_rare_class_is_found(tmp_path, monkeypatch):
-    monkeypatch.setattr(founders, "MAX_FOUNDERS", 4)
+def test_scenes_beyond_the_training_scenes_join_and_a_rare_class_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(training_scenes, "MAX_TRAINING_SCENES", 4)
     truths = [scene(tmp_path / f"{n}.tif", np.maximum(patches((70, 70), 4, n), 1 + (n != 3)), n, n) for n in range(10)]
     result = rsseg.run(config(tmp_path, "?.tif"))
     assert len(result.fit["collaboration"]["sites"]) == 4
@@ -185,45 +181,6 @@ def test_what_contradicts_a_model_is_refused(tmp_path, settings, message):
         maps(tmp_path, model=tmp_path / "out/model.rsseg", **settings)
 
 
-def rewritten(model, change):
-    content = io.BytesIO()
-    with zipfile.ZipFile(model) as old, zipfile.ZipFile(content, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, change(name, old.read(name)))
-    return content.getvalue()
-
-
-def array_bytes(array):
-    np.save(content := io.BytesIO(), array)
-    return content.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda model: model.read_bytes()[:900], "damaged"),
-        (
-            lambda model: rewritten(model, lambda n, c: json.dumps({"version": 3}) if n == "model.json" else c),
-            "version 3",
-        ),
-        (
-            lambda model: rewritten(
-                model, lambda n, c: c if n == "model.json" else array_bytes(np.array([print], object))
-            ),
-            "damaged",
-        ),
-        (lambda model: rewritten(model, lambda n, c: c if n == "model.json" else array_bytes(np.ones(3))), "damaged"),
-    ],
-    ids=["truncated", "newer", "pickled", "wrong shapes"],
-)
-def test_a_bad_model_is_refused(tmp_path, damage, message):
-    scene(tmp_path / "a.tif")
-    maps(tmp_path)
-    (tmp_path / "bad.rsseg").write_bytes(damage(tmp_path / "out/model.rsseg"))
-    with pytest.raises(rsseg.InputError, match=rf"bad\.rsseg.*{message}"):
-        maps(tmp_path, output="new", model=tmp_path / "bad.rsseg")
-
-
 def test_a_legend_s_names_reach_later_scenes(tmp_path):
     scene(tmp_path / "a.tif")
     model = rsseg.run(config(tmp_path)).model
@@ -246,8 +203,8 @@ def test_one_point_a_class_is_enough_on_plain_ground(tmp_path):
     assert (maps(tmp_path, classes=None, samples=samples)[0] == truth).mean() > 0.95
 
 
-def test_samples_count_in_scenes_beyond_the_founders(tmp_path, monkeypatch):
-    monkeypatch.setattr(founders, "MAX_FOUNDERS", 2)
+def test_samples_count_in_scenes_beyond_the_training_scenes(tmp_path, monkeypatch):
+    monkeypatch.setattr(training_scenes, "MAX_TRAINING_SCENES", 2)
     for number in range(4):
         scene(tmp_path / f"{number}.tif", None, 0, number)
     pixels = [np.argwhere(patches((120, 140), 4) == value)[400] for value in (1, 2, 3, 4)]

@@ -1,7 +1,8 @@
 """Brings a model of format 1 to format 2. It works on plain data, and imports none of the classes that may change.
 
 Format 1 named its records and keys after the classes of its day, kept the user's legend in a legend.json beside the
-model, and knew its regions only by their fingerprint.
+model, and knew its regions only by their fingerprint. It left out the constants that it was used with, so their values
+of that day stand here, and must not follow any later default.
 """
 
 import re
@@ -34,9 +35,8 @@ _TAGS = {
 }
 _KEYS = {
     "model": {
-        "step": "cell_size",
         "yardstick": "radiometry",
-        "space": "features",
+        "space": "feature_space",
         "shared": "rule",
         "legend": "clusters",
         "founders": "training_scenes",
@@ -46,12 +46,85 @@ _KEYS = {
     "smoothing": {"kept": "own_weight", "stray_doubt": "thin_prior"},
     "radiometric_reference": {"marks": "tie_points"},
 }
+_GRANULATION = {
+    "type": "granulation",
+    "sweeps": 3,
+    "tail": 0.001,
+    "guide_variance": 0.98,
+    "guide_channels": 12,
+    "thin_distance": 0.3,
+    "thin_variances": 8.0,
+    "thin_likeness": 0.25,
+}
+_ANCHORING = {"type": "anchoring", "steps": 10, "rounds": 5, "local_prior": 0.5, "prior_power": 0.88}
+_ADAPTATION = {"type": "adaptation", "sample_granules": 4000, "sampled_regions": 8, "least_granules_a_class": 10}
+_NORMALISATION = {
+    "type": "normalisation",
+    "haze": {
+        "type": "haze",
+        "gain_variance": 0.06**2,
+        "haze_variance": 0.3**2,
+        "band_variance": 0.05**2,
+        "cover_variance": 0.3,
+        "matched_cover_share": 0.03,
+        "degrees_of_freedom": 2.0,
+        "sizing_steps": 8,
+        "strength_in_blue": 1.6,
+        "strength_fall": 1.2,
+        "max_log_gain": 0.3,
+        "max_shift": 3.0,
+        "matching_steps": 6,
+        "least_improvement": 0.15,
+        "distance_floor": 0.01,
+        "variance_floor": 0.05,
+        "ridge": 0.05,
+    },
+    "overlap": {
+        "type": "overlap",
+        "least_pairs": 16,
+        "least_rank_correlation": 0.15,
+        "starts": 40,
+        "start_pairs": 300,
+        "start_ridge": 0.05,
+        "max_start_gain": 5.0,
+        "residual_floor": 0.01,
+        "reweightings": 10,
+        "change_ratio": 4.0,
+        "trusted_correlation": 0.3,
+        "trusted_spread": 0.1,
+        "mismatch_allowance": 0.15,
+    },
+    "spectra": 400,
+    "tail": 0.005,
+    "other_units_ratio": 30.0,
+    "other_storage_ratio": 4.0,
+    "reflectance_tolerance": 0.7,
+}
+_CONSTANTS: dict[str, Json] = {
+    "radiometric_reference": {"parameters": _NORMALISATION},
+    "feature_space": {"steps": 2, "texture_own_weight": 0.4},
+    "band_group": {"squash": 1.3, "texture_squash": 0.6, "max_roughness": 10.0},
+    "smoothing": {"blend_pixels": 64, "least_blend_cells": 12},
+    "local_residual": {"reach": 20, "narrowing": 3.0},
+}
 _GRID_FINGERPRINT = re.compile(r"(\d+) x (\d+)")
 
 
 def from_format_1(old: Json, folder: Path) -> Json:
     """`folder` holds the model, and so any legend.json."""
     model = _renamed(old)
+    model["granulation"] = _GRANULATION | {
+        "cell_size": model.pop("step"),
+        "compactness": model.pop("compactness"),
+        "cooccurrence": len(model["feature_space"]["groups"][0]["cooccurrence_weights"]) > 0,
+    }
+    model["adaptation"] = _ADAPTATION | {"anchoring": _ANCHORING | {"strength": model.pop("collaboration")}}
+    model["novelty"] = {
+        "type": "novelty",
+        "classes": model.pop("familiar"),
+        "distance_quantiles": model.pop("usual_distances"),
+        "margin": 1.5,
+    }
     model["legend"] = _legend_beside(model["key"], folder / "legend.json")
     model["regions"] = _region_grid(model["training_scenes"])
     return model
@@ -66,7 +139,8 @@ def _renamed(value: Any) -> Any:
         return value["json"]
     tag = _TAGS[value["type"]]
     keys = _KEYS.get(tag, {})
-    return {keys.get(key, key): _renamed(item) for key, item in value.items()} | {"type": tag}
+    fields = {keys.get(key, key): _renamed(item) for key, item in value.items()}
+    return fields | {"type": tag} | _CONSTANTS.get(tag, {})
 
 
 def _legend_beside(model_key: str, path: Path) -> list[Json]:

@@ -13,15 +13,18 @@ from rsseg.cluster.engine import Prototypes
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap
 from rsseg.cluster.mixture import Mixture
-from rsseg.cluster.rules import Blend, Merged
+from rsseg.cluster.rules import Anchoring, Blend, Merged
 from rsseg.config.schema import LegendEntry
 from rsseg.core.legend import LandClass
 from rsseg.features.band_group import BandGroup
 from rsseg.features.normalise import GainOffset, RadiometricReference
 from rsseg.features.overlap import TiePoints
+from rsseg.features.parameters import HazeParameters, Normalisation, OverlapParameters
 from rsseg.features.views import FeatureSpace
+from rsseg.granules.parameters import Granulation
 from rsseg.model.format.schema import RECORDS, Array, Kind, Many, Maybe, Record
-from rsseg.model.model import Model, SceneFit
+from rsseg.model.model import Adaptation, Model, SceneFit
+from rsseg.model.novelty import Novelty
 from rsseg.model.regions import RegionGrid, RegionPolygons
 from rsseg.model.smoothing import Smoothing
 
@@ -32,9 +35,16 @@ CLASSES: dict[str, type] = {
     "region_grid": RegionGrid,
     "region_polygons": RegionPolygons,
     "scene_fit": SceneFit,
+    "granulation": Granulation,
+    "adaptation": Adaptation,
+    "anchoring": Anchoring,
     "smoothing": Smoothing,
+    "novelty": Novelty,
     "gain_offset": GainOffset,
     "radiometric_reference": RadiometricReference,
+    "normalisation": Normalisation,
+    "haze": HazeParameters,
+    "overlap": OverlapParameters,
     "tie_points": TiePoints,
     "feature_space": FeatureSpace,
     "band_group": BandGroup,
@@ -49,21 +59,7 @@ CLASSES: dict[str, type] = {
     "blend": Blend,
     "merged": Merged,
 }
-ATTRIBUTES = {
-    ("model", "cell_size"): "step",
-    ("model", "radiometry"): "yardstick",
-    ("model", "features"): "space",
-    ("model", "rule"): "shared",
-    ("model", "clusters"): "legend",
-    ("model", "legend"): "legend_entries",
-    ("model", "training_scenes"): "founders",
-    ("model", "diagnostics"): "record",
-    ("scene_fit", "gain_offset"): "calibration",
-    ("scene_fit", "local_residual"): "surroundings",
-    ("smoothing", "own_weight"): "kept",
-    ("smoothing", "thin_prior"): "stray_doubt",
-    ("radiometric_reference", "tie_points"): "marks",
-}
+ATTRIBUTES = {("model", "legend"): "legend_entries"}
 """By tag and key, the attributes that are named otherwise than in the file."""
 
 _TAGS = {cls: tag for tag, cls in CLASSES.items()}
