@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rsseg.cluster.engine import Options, iterate
-from rsseg.cluster.fit import fit_clusters
 from rsseg.cluster.improved_fcm import fit_improved_fcm
 from rsseg.cluster.kernels import Views
+from rsseg.cluster.methods.base import fit_clusters
 from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.self_updating import SHARPNESSES, group_counts, longest_plateau

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.engine import Options, iterate
-from rsseg.cluster.exemplars import ALL_PAIRS_POINTS
+from rsseg.cluster.methods.density import ALL_PAIRS_POINTS
 from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Merged

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.exemplars import distances_within
+from rsseg.cluster.methods.density import distances_within
 from rsseg.cluster.points import Points, squared_distances
 
 SHARPNESSES = tuple(2.5 * 2 ** (n / 2) for n in range(11))

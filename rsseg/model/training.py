@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.class_count import fit_counted
 from rsseg.cluster.classifier import LocalResidual
+from rsseg.cluster.methods.semi_supervised import fit_to_examples
 from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Anchoring, Merged, Rule
-from rsseg.cluster.semi_supervised import fit_to_examples
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.validity import validity_indices
 from rsseg.config.schema import Config

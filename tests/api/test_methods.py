@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from rsseg import ConfigError, FuzzyClustering
-from rsseg.cluster.engine import Options, kernel_weights, settle
+from rsseg.cluster.engine import Options, iterate, kernel_weights
 from rsseg.cluster.kernels import Embedding, Views
 from rsseg.cluster.points import Points
 from rsseg.cluster.settings import METHODS
@@ -73,7 +73,7 @@ def test_efcm_resists_outliers_that_move_fcm():
 def test_intervals_widen_with_the_fuzzifiers_gap():
     points = Points.of(IRIS.T)
     start = best_start(points, plain(4, 2), 3, Options(), np.random.default_rng(0))
-    fits = [settle(points, replace(start, fuzzifier=(2 - gap, 2 + gap)), Options())[0] for gap in (0.1, 0.3, 0.6)]
+    fits = [iterate(points, replace(start, fuzzifier=(2 - gap, 2 + gap)), Options())[0] for gap in (0.1, 0.3, 0.6)]
     assert (np.diff([0, *(np.diff(fit.prototypes.bounds(points), axis=0).mean() for fit in fits)]) > 0.01).all()
     assert (np.diff([0, *(np.diff(fit.ends, axis=0).mean() for fit in fits)]) > 0.01).all()
 
@@ -98,7 +98,7 @@ def test_kernel_weights(other_view, low, high):
     embedding = Embedding.of_kernels(kernels, Views(range(2), texture=range(2, len(points.values))), [points], rng)
     embedded, options = embedding(points), Options(embedding.blocks)
     kind = replace(plain(0, 2), feature_weights=np.full(sum(embedding.blocks), 0.25))
-    state, _ = settle(embedded, best_start(embedded, kind, 3, options, rng), options)
+    state, _ = iterate(embedded, best_start(embedded, kind, 3, options, rng), options)
     assert low < kernel_weights(state.prototypes, embedding.blocks)[1] < high
 
 

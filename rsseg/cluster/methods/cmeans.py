@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rsseg.cluster import large_data
 from rsseg.cluster.band_sites import collaborate_on_bands, shares_in_mean
 from rsseg.cluster.collaboration import Collaboration, collaborate, consensus, overclustered, published_points
 from rsseg.cluster.engine import Options, Prototypes, State, iterate, kernel_weights
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Views
+from rsseg.cluster.methods import large_data
 from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Merged, Rule

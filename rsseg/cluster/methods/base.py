@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rsseg.cluster.adaptive import fit_adaptive
-from rsseg.cluster.baselines import fit_gmm, fit_kmeans
-from rsseg.cluster.cmeans import fit_cmeans
-from rsseg.cluster.exemplars import fit_density_peaks, fit_nca
-from rsseg.cluster.fbacn import fit_fbacn
 from rsseg.cluster.improved_fcm import fit_improved_fcm
 from rsseg.cluster.kernels import Views
+from rsseg.cluster.methods.adaptive import fit_adaptive
+from rsseg.cluster.methods.baselines import fit_gmm, fit_kmeans
+from rsseg.cluster.methods.cmeans import fit_cmeans
+from rsseg.cluster.methods.density import fit_density_peaks, fit_nca
+from rsseg.cluster.methods.fbacn import fit_fbacn
 from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.settings import Settings

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rsseg.cluster.cmeans import EmbeddedSites, fit_cmeans
 from rsseg.cluster.engine import Prototypes, iterate
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Views
+from rsseg.cluster.methods.cmeans import EmbeddedSites, fit_cmeans
 from rsseg.cluster.mixture import Mixture, MixtureData, adapt_sites, covariance_floor, estimate, posterior
 from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from rsseg.cluster.classifier import LocalResidual, TrainingSamples, fit_classifier
-from rsseg.cluster.fit import fit_clusters
 from rsseg.cluster.kernels import Views
+from rsseg.cluster.methods.base import fit_clusters
 from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Merged
