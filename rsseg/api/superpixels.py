@@ -1,4 +1,7 @@
-"""Superpixels of an array."""
+"""`slic`: the superpixels of an array in memory, drawn as a run draws its granules.
+
+The array is worked on in tiles, on several threads, and neither changes the result.
+"""
 
 import math
 from typing import Any
@@ -17,8 +20,12 @@ from rsseg.granules.tiles import Tiling
 from rsseg.scenes.array import ArrayScene
 from rsseg.scenes.survey import sample_pixels
 
-_SAMPLE = 8000
+_SAMPLE_PIXELS = 8000
+"""About this many decide the bands' scaling."""
+_LEAST_SAMPLE_PIXELS = _SAMPLE_PIXELS // 10
+"""A lattice with no more valid pixels than this gives way to a survey."""
 _MOST_LAST_BANDS = 16
+"""An array with more bands than this, and no more columns, has its bands last by mistake."""
 
 
 def slic(
@@ -51,9 +58,11 @@ def slic(
 
 def _sample(scene: ArrayScene) -> NDArray[np.float64]:
     """An array has no blocks to decode, so a lattice of its pixels is the cheapest sample, unless few are valid."""
-    stride = max(math.isqrt(scene.grid.height * scene.grid.width // _SAMPLE), 1)
+    stride = max(math.isqrt(scene.grid.height * scene.grid.width // _SAMPLE_PIXELS), 1)
     mask = None if scene.mask is None else scene.mask[::stride, ::stride]
     lattice = ArrayScene.of(scene.array[..., ::stride, ::stride], mask=mask, nodata="none")
     values, valid = lattice.read(lattice.grid.box)
     sample = values.reshape(len(values), -1).compress(valid.ravel(), axis=1).astype(float)
-    return sample if sample.shape[1] > _SAMPLE // 10 and np.ptp(sample, axis=1).all() else sample_pixels(scene).values
+    if sample.shape[1] > _LEAST_SAMPLE_PIXELS and np.ptp(sample, axis=1).all():
+        return sample
+    return sample_pixels(scene).values

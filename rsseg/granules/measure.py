@@ -1,4 +1,8 @@
-"""Sums over the pixels of each granule. Labels are flat cell indices, as `slic` gives them."""
+"""Turns SLIC's labels into what the store keeps: each granule's statistics, and each pixel's granule in one byte.
+
+`measure` sums the moments, the borders and, if asked, Haralick's co-occurrence measures. `owners_of` packs the labels,
+and `cells_of` unpacks them. Labels are flat cell indices in a grid with a rim of one cell, as `slic` gives them.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,45 +10,59 @@ from numpy.typing import NDArray
 from rsseg.core.grid import Box
 from rsseg.core.jit import compiled
 from rsseg.core.simd import LANES, aligned_zeros, bits, load, lowest_bit, store, transpose
-from rsseg.granules.connect import SPAN
+from rsseg.granules.connect import ALL_LANES, SPAN
+from rsseg.granules.parameters import Granulation
 from rsseg.granules.scaling import Scaling, centred
-from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, GranuleTable
+from rsseg.granules.slic import NODATA_OFFSET
+from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWNERS_ACROSS, GranuleTable
 from rsseg.scenes.scene import Pixels
 
-_GREY_LEVELS_PER_SPREAD = 8
 _HALF = LANES // 2
+"""The bands that one vector of sums holds, since it also holds their squares."""
 _NO_LINK = len(NEIGHBOURS)
+"""Collects the borders between granules that are not linked."""
+_LONGEST_BORDER = 255
+"""What a byte holds."""
+_PAIR_SUMS = 5
+"""Over pairs of grey levels: their number, contrast, homogeneity, mean and mean square."""
+_LEAST_VARIANCE = 1e-9
+"""Grey levels that vary less are constant, and count as fully correlated."""
 
 
-def measure(
-    pixels: Pixels, labels: NDArray, scaling: Scaling, cell_size: int, core: Box, cooccurrence: bool
-) -> GranuleTable:
+def measure(pixels: Pixels, labels: NDArray, scaling: Scaling, granulation: Granulation, core: Box) -> GranuleTable:
     """The table of the cells in `core`."""
-    rows, columns = (side // cell_size for side in labels.shape)
+    cell_size = granulation.cell_size
+    with_rim = Box(0, 0, labels.shape[0] // cell_size, labels.shape[1] // cell_size).grown(1)
+    stride = with_rim.shape[1]
+    label_count = with_rim.shape[0] * stride
+    # The pixels of those granules, and one more for their borders.
     reach = core.grown(SPAN).scaled(cell_size).grown(1).clipped(Box(0, 0, *labels.shape))
-    with_rim = Box(-1, -1, rows + 1, columns + 1)
+
+    def core_planes(by_label: NDArray) -> NDArray:
+        by_cell = by_label.reshape(*with_rim.shape, -1)
+        return np.moveaxis(by_cell[core.within(with_rim)], -1, 0)
+
     bands = len(pixels.values)
+    sums = aligned_zeros((label_count, bands // _HALF + 1, LANES))
+    by_band, by_pixel = aligned_zeros((2, LANES, LANES))
+    _add_moments(pixels.values, pixels.valid, labels, scaling, reach, by_band, by_pixel, sums)
+    weight = np.empty(core.shape, np.float32)
+    mean, spread = np.empty((2, bands, *core.shape), np.float32)
+    _finish_moments(sums, scaling.centre, core, stride, weight, mean, spread)
 
-    def planes(by_label: NDArray) -> NDArray:
-        return np.moveaxis(by_label.reshape(*with_rim.shape, -1)[core.within(with_rim)], -1, 0)
-
-    sums = aligned_zeros(((rows + 2) * (columns + 2), bands // _HALF + 1, LANES))
-    _add_moments(*pixels, labels, scaling, reach, *aligned_zeros((2, LANES, LANES)), sums)
-    weight, (mean, spread) = np.empty(core.shape, np.float32), np.empty((2, bands, *core.shape), np.float32)
-    _finish_moments(sums, scaling.centre, core, columns + 2, weight, mean, spread)
-
-    link_of_gap = np.full((2 * SPAN + 2) * (columns + 2), _NO_LINK, np.uint8)
+    # Two granules that touch lie at most 2 SPAN + 1 rows of cells apart.
+    link_of_gap = np.full((2 * SPAN + 2) * stride, _NO_LINK, np.uint8)
     for link, (down, across) in enumerate(NEIGHBOURS):
-        link_of_gap[down * (columns + 2) + across] = link
-    borders = np.zeros((len(sums), _NO_LINK + 1), np.uint16)
-    _add_borders(labels, reach, link_of_gap, borders)
+        link_of_gap[down * stride + across] = link
+    lengths = np.zeros((label_count, _NO_LINK + 1), np.uint16)
+    _add_borders(labels, reach, link_of_gap, lengths)
+    borders = np.ascontiguousarray(core_planes(lengths)[:_NO_LINK].clip(0, _LONGEST_BORDER), np.uint8)
 
-    texture = np.empty((0, *core.shape), np.float32)
-    if cooccurrence:
-        texture = planes(_cooccurrence(pixels, labels, scaling, len(sums))).astype(np.float32)
-    return GranuleTable(
-        weight, mean, spread, texture, np.ascontiguousarray(planes(borders)[:_NO_LINK].clip(0, 255), np.uint8)
-    )
+    cooccurrence = np.empty((0, *core.shape), np.float32)
+    if granulation.cooccurrence:
+        grey = _grey_levels(pixels, scaling, granulation)
+        cooccurrence = core_planes(_cooccurrence(grey, labels, label_count)).astype(np.float32)
+    return GranuleTable(weight, mean, spread, cooccurrence, borders)
 
 
 @compiled
@@ -58,17 +76,21 @@ def _add_moments(
     by_pixel: NDArray,
     sums: NDArray,
 ) -> None:
-    """A vector of `sums` holds half as many bands, then their squares. A last band of ones counts the pixels."""
+    """Add each pixel in `box` to (label, group of bands, lane) `sums`. `by_band` and `by_pixel` are scratch.
+
+    A vector of `sums` holds _HALF bands, then their squares. A last band of ones counts the pixels.
+    """
     for row in range(box.top, box.bottom):
         for group in range(sums.shape[1]):
-            first = group * _HALF
+            first_band = group * _HALF
+            bands_left = len(values) - first_band
             for column in range(box.left // LANES * LANES, box.right, LANES):
-                for place in range(min(len(values) - first, _HALF)):
-                    value = centred(values, valid, first + place, row, column, scaling)
+                for place in range(min(bands_left, _HALF)):
+                    value = centred(values, valid, first_band + place, row, column, scaling)
                     store(by_band, (place, 0), value)
                     store(by_band, (_HALF + place, 0), value * value)
-                if len(values) - first < _HALF:
-                    store(by_band, (len(values) - first, 0), 1)
+                if bands_left < _HALF:
+                    store(by_band, (bands_left, 0), 1)
                 transpose(by_band, (0, 0), LANES, by_pixel)
                 for lane in range(LANES):
                     target = (labels[row, np.uintp(column + lane)], group, 0)
@@ -79,17 +101,20 @@ def _add_moments(
 def _finish_moments(
     sums: NDArray, centre: NDArray, core: Box, stride: int, weight: NDArray, mean: NDArray, spread: NDArray
 ) -> None:
+    """Fill the last three arrays, for the cells of `core`, from what `_add_moments` summed."""
+    bands = len(centre)
     for row in range(weight.shape[0]):
         for column in range(weight.shape[1]):
             label = np.uintp((core.top + row + 1) * stride + core.left + column + 1)
-            count = weight[row, column] = sums[label, len(centre) // _HALF, len(centre) % _HALF]
+            count = sums[label, bands // _HALF, bands % _HALF]
+            weight[row, column] = count
             share = np.float32(1) / max(count, np.float32(1))
-            for band in range(len(centre)):
-                average = sums[label, band // _HALF, band % _HALF] * share
+            for band in range(bands):
+                group, place = band // _HALF, band % _HALF
+                average = sums[label, group, place] * share
                 mean[band, row, column] = (average + centre[band]) * (count > 0)
-                spread[band, row, column] = np.sqrt(
-                    max(sums[label, band // _HALF, _HALF + band % _HALF] * share - average * average, np.float32(0))
-                )
+                variance = sums[label, group, _HALF + place] * share - average * average
+                spread[band, row, column] = np.sqrt(max(variance, np.float32(0)))
 
 
 @compiled
@@ -98,41 +123,50 @@ def _add_borders(labels: NDArray, box: Box, link_of_gap: NDArray, borders: NDArr
 
     A row's last pixel also meets the next row's first, but their cells are too far apart to be linked.
     """
-    flat, width, last_gap = labels.reshape(-1), labels.shape[1], len(link_of_gap) - 1
+    flat = labels.reshape(-1)
+    width = labels.shape[1]
+    last_gap = len(link_of_gap) - 1
     for row in range(box.top, box.bottom):
-        for first in range(box.left // LANES * LANES, box.right, 2 * LANES):
+        for column in range(box.left // LANES * LANES, box.right, 2 * LANES):
             for step in (1, width):
-                differs, start = 0, row * width + first
-                for part in range(0, min(2 * LANES, width - first), LANES):
-                    if start + part + step + LANES <= len(flat):
-                        differs |= (
-                            bits(load(flat, (start + part,)) == load(flat, (start + part + step,))) ^ 0xFFFF
-                        ) << part
+                start = row * width + column
+                differs = 0  # a bit for each pixel whose label differs from the one `step` further on
+                for part in range(0, min(2 * LANES, width - column), LANES):
+                    first = start + part
+                    if first + step + LANES <= len(flat):
+                        same = bits(load(flat, (first,)) == load(flat, (first + step,)))
+                        differs |= (same ^ ALL_LANES) << part
                     elif step == 1:
-                        differs |= (
-                            (bits(load(flat, (start + part,)) == load(flat, (start + part - 1,))) ^ 0xFFFF) >> 1 << part
-                        )
+                        # Nothing follows the very last vector, so compare backwards and shift the bits.
+                        same = bits(load(flat, (first,)) == load(flat, (first - 1,)))
+                        differs |= (same ^ ALL_LANES) >> 1 << part
                 while differs:
                     pixel = np.uintp(start + lowest_bit(differs))
                     one, other = flat[pixel], flat[pixel + np.uintp(step)]
-                    borders[np.uintp(min(one, other)), link_of_gap[np.uintp(min(abs(one - other), last_gap))]] += 1
+                    link = link_of_gap[np.uintp(min(abs(one - other), last_gap))]
+                    borders[np.uintp(min(one, other)), link] += 1
                     differs &= differs - 1
 
 
-def _cooccurrence(pixels: Pixels, labels: NDArray, scaling: Scaling, count: int) -> NDArray[np.float64]:
-    """(label, 3): Haralick's measures of brightness, over side-by-side pairs within each granule."""
-    grey = np.zeros(labels.shape, np.float32)
-    for band in np.flatnonzero(scaling.spread):
-        grey += np.where(pixels.valid, (pixels.values[band] - scaling.centre[band]) / scaling.spread[band], 0).clip(
-            -4, 4
-        )
-    grey = np.floor(grey * _GREY_LEVELS_PER_SPREAD / (np.count_nonzero(scaling.spread) or 1))
-    sums = np.zeros((count, 5))
+def _grey_levels(pixels: Pixels, scaling: Scaling, granulation: Granulation) -> NDArray[np.float32]:
+    """(row, column): the mean of the standardised bands, in whole levels."""
+    varying = np.flatnonzero(scaling.spread)
+    grey = np.zeros(pixels.valid.shape, np.float32)
+    for band in varying:
+        standard = np.where(pixels.valid, (pixels.values[band] - scaling.centre[band]) / scaling.spread[band], 0)
+        grey += standard.clip(-granulation.grey_limit, granulation.grey_limit, out=standard)
+    return np.floor(grey * granulation.grey_levels / (np.count_nonzero(scaling.spread) or 1))
+
+
+def _cooccurrence(grey: NDArray, labels: NDArray, label_count: int) -> NDArray[np.float64]:
+    """(label, 3): contrast, correlation and homogeneity, over side-by-side pairs within each granule."""
+    sums = np.zeros((label_count, _PAIR_SUMS))
     _add_pairs(grey, labels, sums)
-    contrast, homogeneity, mean, square = (sums[:, 1:] / np.maximum(sums[:, :1], 1)).T
-    variance = square - mean**2
-    correlation = 1 - np.divide(contrast, 2 * variance, out=np.zeros(count), where=variance > 1e-9)
-    return np.stack([contrast, correlation, np.where(sums[:, 0] > 0, homogeneity, 1)], 1)
+    pairs = sums[:, 0]
+    contrast, homogeneity, mean, mean_square = sums[:, 1:].T / np.maximum(pairs, 1)
+    variance = mean_square - mean**2
+    correlation = 1 - np.divide(contrast, 2 * variance, out=np.zeros(label_count), where=variance > _LEAST_VARIANCE)
+    return np.stack([contrast, correlation, np.where(pairs > 0, homogeneity, 1)], 1)
 
 
 @compiled
@@ -140,58 +174,73 @@ def _add_pairs(grey: NDArray, labels: NDArray, sums: NDArray) -> None:
     for down, across in ((0, 1), (1, 0)):
         for row in range(labels.shape[0] - down):
             for column in range(labels.shape[1] - across):
+                label = labels[row, column]
+                is_inside = label == labels[row + down, column + across]
                 first, second = grey[row, column], grey[row + down, column + across]
-                inside = labels[row, column] == labels[row + down, column + across]
-                gap = (first - second) ** 2
-                for index, term in enumerate(
-                    (1.0, 1.0 * gap, 1.0 / (1 + gap), (first + second) / 2.0, (first**2 + second**2) / 2.0)
-                ):
-                    sums[np.uintp(labels[row, column]), index] += term * inside
+                contrast = (first - second) ** 2
+                terms = (
+                    1.0,
+                    1.0 * contrast,
+                    1.0 / (1 + contrast),
+                    (first + second) / 2.0,
+                    (first**2 + second**2) / 2.0,
+                )
+                for index, term in enumerate(terms):
+                    sums[np.uintp(label), index] += term * is_inside
 
 
 def owners_of(labels: NDArray, cell_size: int, core: Box) -> NDArray[np.uint8]:
     """The labels of the pixels in the cells of `core`, in the compact form that `Tile.owners` keeps."""
     stride = labels.shape[1] // cell_size + 2
-    owner_of_gap = np.full(2 * SPAN * stride + 2 * SPAN + 2, NO_GRANULE, np.uint8)
+    # A gap is a label less that of the first cell that could own the pixel. One more entry stands for nodata.
+    greatest_gap = (OWNERS_ACROSS - 1) * (stride + 1)
+    owner_of_gap = np.full(greatest_gap + 2, NO_GRANULE, np.uint8)
     for owner in range(NO_GRANULE):
-        down, across = divmod(owner, 2 * SPAN + 1)
+        down, across = divmod(owner, OWNERS_ACROSS)
         owner_of_gap[down * stride + across] = owner
-    owners = np.empty(core.scaled(cell_size).shape, np.uint8)
-    corners = (core.left + 1 - SPAN + np.arange(owners.shape[1]) // cell_size).astype(np.int32)
-    _encode(labels, core.scaled(cell_size), cell_size, stride, corners, owner_of_gap, owners)
+    box = core.scaled(cell_size)
+    first_columns = (core.left + 1 - SPAN + np.arange(box.shape[1]) // cell_size).astype(np.int32)
+    owners = np.empty(box.shape, np.uint8)
+    _encode(labels, box, cell_size, stride, first_columns, owner_of_gap, owners)
     return owners
 
 
 @compiled
 def _encode(
-    labels: NDArray, box: Box, cell_size: int, stride: int, corners: NDArray, owner_of_gap: NDArray, owners: NDArray
+    labels: NDArray,
+    box: Box,
+    cell_size: int,
+    stride: int,
+    first_columns: NDArray,
+    owner_of_gap: NDArray,
+    owners: NDArray,
 ) -> None:
     for row in range(box.top, box.bottom):
-        first, these, out = (
-            (row // cell_size + 1 - SPAN) * stride,
-            labels[row, box.left : box.right],
-            owners[row - box.top],
-        )
-        for column in range(len(out)):
-            gap = these[column] - first - corners[column] if these[column] else len(owner_of_gap) - 1
-            out[column] = owner_of_gap[np.uintp(gap)]
+        first_row = (row // cell_size + 1 - SPAN) * stride
+        row_labels = labels[row, box.left : box.right]
+        row_owners = owners[row - box.top]
+        for column in range(len(row_owners)):
+            label = row_labels[column]
+            gap = label - first_row - first_columns[column] if label else len(owner_of_gap) - 1
+            row_owners[column] = owner_of_gap[np.uintp(gap)]
 
 
 def cells_of(owners: NDArray[np.uint8], cell_size: int, tile: Box, window: Box) -> NDArray[np.int32]:
     """For each pixel of the cells `tile`, 1 + its granule's flat index among the cells `window`; 0 for nodata."""
-    down, across = np.divmod(np.arange(NO_GRANULE + 1), 2 * SPAN + 1)
-    gaps = ((down - SPAN) * window.shape[1] + across - SPAN).astype(np.int32)
-    gaps[NO_GRANULE] = -(2**30)
-    firsts = 1 + (tile.top - window.top + np.arange(owners.shape[0]) // cell_size) * window.shape[1]
-    own_columns = (tile.left - window.left + np.arange(owners.shape[1]) // cell_size).astype(np.int32)
+    stride = window.shape[1]
+    down, across = np.divmod(np.arange(NO_GRANULE + 1), OWNERS_ACROSS)
+    gap_of_owner = ((down - SPAN) * stride + across - SPAN).astype(np.int32)
+    gap_of_owner[NO_GRANULE] = NODATA_OFFSET
+    row_starts = 1 + (tile.top - window.top + np.arange(owners.shape[0]) // cell_size) * stride
+    cell_columns = (tile.left - window.left + np.arange(owners.shape[1]) // cell_size).astype(np.int32)
     cells = np.empty(owners.shape, np.int32)
-    _decode(np.array(owners), gaps, firsts, own_columns, cells)
+    _decode(np.array(owners), gap_of_owner, row_starts, cell_columns, cells)
     return cells
 
 
 @compiled
-def _decode(owners: NDArray, gaps: NDArray, firsts: NDArray, own_columns: NDArray, cells: NDArray) -> None:
+def _decode(owners: NDArray, gap_of_owner: NDArray, row_starts: NDArray, cell_columns: NDArray, cells: NDArray) -> None:
     for row in range(owners.shape[0]):
-        first = firsts[row]
+        start = row_starts[row]
         for column in range(owners.shape[1]):
-            cells[row, column] = max(first + own_columns[column] + gaps[owners[row, column]], 0)
+            cells[row, column] = max(start + cell_columns[column] + gap_of_owner[owners[row, column]], 0)

@@ -8,6 +8,8 @@ from rsseg.core.limits import MAX_GRANULE_SIZE
 
 @dataclass(frozen=True)
 class Granulation:
+    """The first fields follow the config, and the others are the same for every new fit."""
+
     cell_size: int = 5
     """The side, in pixels, of the cell that seeds each granule. With 1, the granules are the pixels themselves."""
     compactness: float = 0.5
@@ -29,7 +31,16 @@ class Granulation:
     thin_variances: float = 8.0
     """...and beyond this many variances of the most uniform granule nearby..."""
     thin_likeness: float = 0.25
-    """...and has two neighbours within this share of its squared distance, as a pixel in a line has."""
+    """...and has neighbours within this share of its squared distance..."""
+    thin_neighbours: int = 2
+    """...at least this many of them, as a pixel in a line has."""
+    thin_granule_pixels: int = 3
+    """A granule with fewer pixels is too small to count as the most uniform."""
+
+    grey_levels: int = 8
+    """The grey levels of co-occurrence, for each standard deviation of brightness."""
+    grey_limit: float = 4.0
+    """A band counts towards brightness up to this many standard deviations."""
 
     def check(self) -> None:
         """Raise ValueError for values from a file that the compiled code could not take."""

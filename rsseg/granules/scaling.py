@@ -1,4 +1,8 @@
-"""A scene's own band scaling, under which its superpixels are drawn."""
+"""A scene's own band scaling, under which its superpixels are drawn.
+
+`Scaling.of` standardises the bands and reduces them to their leading principal components, the guide channels that SLIC
+sees. It serves granulation only: granule means stay in the bands' stored units, and features have a scale of their own.
+"""
 
 from typing import Any, NamedTuple, Self
 
@@ -10,40 +14,46 @@ from rsseg.core.simd import load, where
 from rsseg.granules.parameters import Granulation
 
 _OVERFLOW_SPREADS = 1000
+"""Values are clipped this far from the centre, so that an undeclared fill value cannot overflow a sum."""
 
 
 class Scaling(NamedTuple):
+    """A tuple of arrays, so that compiled loops can take it."""
+
     centre: NDArray[np.float32]
     """(band,)"""
     spread: NDArray[np.float64]
     """(band,): the standard deviation without the tails; 0 for a constant band."""
     limit: NDArray[np.float32]
+    """(band,): the farthest that a value may lie from the centre."""
     projection: NDArray[np.float32]
     """(channel, band): centred values to guide channels, whose squared distance is a mean over standardised bands."""
 
     @classmethod
     def of(cls, trimmed: NDArray[np.float64], granulation: Granulation) -> Self:
         """From a (band, pixel) sample `without_tails`."""
-        centre, spread = trimmed.mean(1), np.where(np.ptp(trimmed, axis=1) > 0, trimmed.std(1), 0)
-        varying = int(np.count_nonzero(spread)) or 1
-        factors = np.divide(varying**-0.5, spread, out=np.zeros_like(spread), where=spread > 0)
+        centre = trimmed.mean(1)
+        spread = np.where(np.ptp(trimmed, axis=1) > 0, trimmed.std(1), 0)
+        varying_bands = int(np.count_nonzero(spread)) or 1
+        factors = np.divide(varying_bands**-0.5, spread, out=np.zeros_like(spread), where=spread > 0)
         standard = (trimmed - centre[:, None]) * factors[:, None]
         variances, axes = np.linalg.eigh(standard @ standard.T / standard.shape[1])
         needed = 1 + np.searchsorted(np.cumsum(variances[::-1]), granulation.guide_variance * variances.sum())
         leading = axes.T[::-1][: min(needed, granulation.guide_channels)]
         return cls(
-            centre.astype(np.float32),
-            spread,
-            (_OVERFLOW_SPREADS * spread).astype(np.float32),
-            np.ascontiguousarray(leading * factors, np.float32),
+            centre=centre.astype(np.float32),
+            spread=spread,
+            limit=(_OVERFLOW_SPREADS * spread).astype(np.float32),
+            projection=np.ascontiguousarray(leading * factors, np.float32),
         )
 
 
 def without_tails(values: NDArray[np.float64], tail: float) -> NDArray[np.float64]:
-    """Clip each row's tails, unless all its variety lies in them."""
+    """Clip the share `tail` at both ends of each row, unless all its variety lies there."""
     ordered = np.sort(values, axis=1)
     cut = int(tail * values.shape[1])
-    low, high = ordered[:, [cut]], ordered[:, [-1 - cut]]
+    low = ordered[:, [cut]]
+    high = ordered[:, [-1 - cut]]
     return np.where(low < high, values.clip(low, high), values)
 
 
@@ -51,8 +61,6 @@ def without_tails(values: NDArray[np.float64], tail: float) -> NDArray[np.float6
 def centred(values: NDArray, valid: NDArray, band: int, row: int, column: int, scaling: Scaling) -> Any:
     """A vector of (band, row, column) `values`, centred and kept from overflowing; 0 where not valid."""
     limit = scaling.limit[band]
-    return where(
-        load(valid, (row, column)) > 0,
-        min(max(load(values, (band, row, column)) - scaling.centre[band], -limit), limit),
-        0,
-    )
+    is_valid = load(valid, (row, column)) > 0
+    value = load(values, (band, row, column)) - scaling.centre[band]
+    return where(is_valid, min(max(value, -limit), limit), 0)

@@ -1,11 +1,14 @@
-"""The granule store: one file a tile. It bounds memory and lets a run resume, and is safe to delete between runs."""
+"""Where a scene's granules are read from. `open_store` gives the `Store` that suits a tiling.
+
+A `TileStore` keeps one file a tile. It bounds memory and lets a run resume, and is safe to delete between runs.
+A `PixelStore`, for granules of one pixel, keeps nothing and reads the scene instead. Boxes are in cells throughout.
+"""
 
 import json
-import math
 import mmap
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,126 +19,216 @@ from rsseg.core.files import replacing
 from rsseg.core.grid import Box
 from rsseg.core.keys import key_of
 from rsseg.errors import OutputError
-from rsseg.granules.table import NEIGHBOURS, GranuleTable, ThinPixels, Tile
+from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWN_CELL, GranuleTable, ThinPixels, Tile
 from rsseg.granules.tiles import PATCH, Tiling
 
 FOLDER_PREFIX = "granules-"
-_STRAY_SHARE = 0.03
 _LAYOUT = 1
 """Rises whenever the same settings would give other files."""
+_HEADER_BYTES = 512
+"""A file's first line is padded to this, so that the arrays after it are aligned."""
+_NUMBER_BYTES = 4
+"""A float32 value, or an int32 place."""
+_THIN_SHARE = 0.03
+"""The usual share of thin-feature pixels, for estimating the disk needed."""
+_GREATEST_VALUE = 1e18
+"""Pixels are clipped to this, so that their squared differences fit in float32."""
 
 
 class Occupancy(NamedTuple):
+    """How much of a tile holds data."""
+
     granules: int
     patches: int
     """Those that hold a granule."""
     pixels: int
 
+    @classmethod
+    def of(cls, weight: NDArray) -> "Occupancy":
+        """From the valid pixels of each of the tile's cells."""
+        return cls(int(np.count_nonzero(weight)), len(occupied_patches(weight)), int(weight.sum(dtype=float)))
+
 
 @dataclass(frozen=True)
-class Store:
-    """One scene's granules. Per-pixel runs keep nothing, and read the scene instead."""
+class Store(ABC):
+    """One scene's granules. Every tile must be filled before anything is read."""
 
     tiling: Tiling
     cache: Path
     scene_key: str = ""
+    """Changes with the scene's content."""
 
     @cached_property
     def folder(self) -> Path:
-        scene, tiling = self.tiling.scene, self.tiling
-        settings = (tiling.side, tiling.granulation)
+        """Where its files lie, if it has any. The name changes with anything that would change them."""
+        scene = self.tiling.scene
+        settings = (self.tiling.side, self.tiling.granulation)
         return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.name, self.scene_key, scene.bands, settings))
 
+    @abstractmethod
     def missing_bytes(self) -> int:
         """About how much more disk this scene will take."""
-        if self.tiling.cell_size == 1:
-            return 0
-        pixels, bands = self.tiling.cell_size**2, len(self.tiling.scene.bands)
-        a_cell = pixels + 4 + 8 * bands + len(NEIGHBOURS) + round(_STRAY_SHARE * pixels * 4 * (1 + bands))
-        return sum(
-            a_cell * tile.shape[0] * tile.shape[1] for tile in self.tiling.tiles() if not self._path(tile).exists()
-        )
 
+    @abstractmethod
     def fill(self, tile: Box) -> Occupancy:
-        """Granulate `tile`, unless it is stored already."""
-        try:
-            weight = self.weights(tile)
-        except OutputError:
-            made = self.tiling.granulate(tile)
-            self._save(tile, made)
-            weight = made.granules.weight
-        return Occupancy(int(np.count_nonzero(weight)), len(occupied_patches(weight)), int(weight.sum(dtype=float)))
+        """Granulate `tile`, unless that is done already."""
 
-    def weights(self, tile: Box) -> NDArray:
-        return self.tiling.scene.read(tile).valid if self.tiling.cell_size == 1 else self.tile(tile).granules.weight
-
-    def tile(self, tile: Box) -> Tile:
-        try:
-            with self._path(tile).open("rb") as file:
-                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            layouts = [(dtype, tuple(shape)) for dtype, shape in json.loads(content.readline())]
-            starts = accumulate(
-                (np.dtype(dtype).itemsize * math.prod(shape) for dtype, shape in layouts), initial=content.tell()
-            )
-            *planes, places, values, borders, owners = (
-                np.ndarray(shape, dtype, content, start) for (dtype, shape), start in zip(layouts, starts, strict=False)
-            )
-        except (OSError, ValueError, TypeError) as error:
-            raise OutputError(
-                f"{self._path(tile)}: these granules are missing or damaged; run again to remake them."
-            ) from error
-        return Tile(GranuleTable._make([*planes, borders]), owners, ThinPixels(places, values))
-
+    @abstractmethod
     def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
-        """The owners and strays of cells that lie within one tile."""
-        cell_size = self.tiling.cell_size
-        if cell_size == 1:
-            return self.tiling.own_cells(cells), ThinPixels.none(len(self.tiling.scene.bands))
-        (tile,) = self.tiling.tiles(cells)
-        _, owners, (places, values) = self.tile(tile)
-        rows, columns = cells.scaled(cell_size).within(tile.scaled(cell_size))
-        down, across = places // owners.shape[1] - rows.start, places % owners.shape[1] - columns.start
-        owners = owners[rows, columns]
-        is_inside = (down >= 0) & (down < owners.shape[0]) & (across >= 0) & (across < owners.shape[1])
-        return owners, ThinPixels((down * owners.shape[1] + across)[is_inside], values.compress(is_inside, axis=1))
+        """The owners and the thin-feature pixels of cells that lie within one tile."""
 
+    @abstractmethod
     def windows(self, boxes: list[Box]) -> list[GranuleTable]:
         """The granules of boxes that lie near each other. They may reach outside the scene."""
-        if self.tiling.cell_size == 1:
-            return [self.tiling.pixel_granules(box).without_outward_links() for box in boxes]
-        needed = [self.tiling.tiles(box) for box in boxes]
-        tables = {tile: self.tile(tile).granules for tile in set().union(*needed)}
-        return [
-            GranuleTable.assembled(box, [(t, tables[t]) for t in tiles])
-            for box, tiles in zip(boxes, needed, strict=True)
-        ]
+
+    @abstractmethod
+    def means_and_weights(self, tile: Box) -> tuple[NDArray, NDArray]:
+        """A tile's (band, row, column) granule means, and the valid pixels of each granule."""
 
     def means_at(self, cells: NDArray) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         """The (band, cell) means of the granules at (cell, 2) places, and whether there is one."""
-        tiling = self.tiling
-        means, is_valid = np.zeros((len(tiling.scene.bands), len(cells)), np.float32), np.zeros(len(cells), bool)
-        corners = cells // tiling.side * tiling.side
+        side = self.tiling.side
+        means = np.zeros((len(self.tiling.scene.bands), len(cells)), np.float32)
+        is_valid = np.zeros(len(cells), bool)
+        corners = cells // side * side
         for top, left in np.unique(corners, axis=0).tolist():
-            tile = Box(top, left, top + tiling.side, left + tiling.side).clipped(tiling.cells)
-            values, weight = tiling.scene.read(tile) if tiling.cell_size == 1 else self.tile(tile).granules[1::-1]
+            tile = Box(top, left, top + side, left + side).clipped(self.tiling.cells)
+            tile_means, weights = self.means_and_weights(tile)
             inside = (corners == (top, left)).all(1)
             rows, columns = (cells[inside] - (top, left)).T
-            means[:, inside], is_valid[inside] = values[:, rows, columns], weight[rows, columns] > 0
+            means[:, inside] = tile_means[:, rows, columns]
+            is_valid[inside] = weights[rows, columns] > 0
         return means, is_valid
+
+
+def open_store(tiling: Tiling, cache: Path, scene_key: str = "") -> Store:
+    """The store of one scene, in the folder `cache`. Nothing is read or written yet."""
+    kind = PixelStore if tiling.cell_size == 1 else TileStore
+    return kind(tiling, cache, scene_key)
+
+
+class TileStore(Store):
+    """A file is a line of types and shapes, then the bare arrays, so that a reader maps just the part it needs."""
+
+    def missing_bytes(self) -> int:
+        pixels = self.tiling.cell_size**2
+        bands = len(self.tiling.scene.bands)
+        owner_bytes = pixels
+        table_bytes = _NUMBER_BYTES * (1 + 2 * bands) + len(NEIGHBOURS)
+        thin_bytes = round(_THIN_SHARE * pixels * _NUMBER_BYTES * (1 + bands))
+        missing = [tile for tile in self.tiling.tiles() if not self._path(tile).exists()]
+        cells = sum(tile.shape[0] * tile.shape[1] for tile in missing)
+        return cells * (owner_bytes + table_bytes + thin_bytes)
+
+    def fill(self, tile: Box) -> Occupancy:
+        try:
+            content = self._load(tile)
+        except OutputError:
+            content = self.tiling.granulate(tile)
+            self._save(tile, content)
+        return Occupancy.of(content.granules.weight)
+
+    def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
+        cell_size = self.tiling.cell_size
+        (tile,) = self.tiling.tiles(cells)
+        content = self._load(tile)
+        rows, columns = cells.scaled(cell_size).within(tile.scaled(cell_size))
+        owners = content.owners[rows, columns]
+
+        places, values = content.thin_pixels
+        height, width = owners.shape
+        tile_width = content.owners.shape[1]
+        down = places // tile_width - rows.start
+        across = places % tile_width - columns.start
+        is_inside = (down >= 0) & (down < height) & (across >= 0) & (across < width)
+        return owners, ThinPixels((down * width + across)[is_inside], values.compress(is_inside, axis=1))
+
+    def windows(self, boxes: list[Box]) -> list[GranuleTable]:
+        tiles_by_box = [self.tiling.tiles(box) for box in boxes]
+        tables = {tile: self._load(tile).granules for tile in set().union(*tiles_by_box)}
+        windows = []
+        for box, tiles in zip(boxes, tiles_by_box, strict=True):
+            windows.append(GranuleTable.assembled(box, [(tile, tables[tile]) for tile in tiles]))
+        return windows
+
+    def means_and_weights(self, tile: Box) -> tuple[NDArray, NDArray]:
+        granules = self._load(tile).granules
+        return granules.mean, granules.weight
 
     def _path(self, tile: Box) -> Path:
         return self.folder / f"{tile.top}-{tile.left}.tile"
 
-    def _save(self, box: Box, tile: Tile) -> None:
-        """A line of types and shapes, then the bare arrays, so that a neighbour can map just the edge it needs."""
-        arrays = [*tile.granules[:-1], *tile.strays, tile.granules.borders, tile.owners]
+    def _save(self, tile: Box, content: Tile) -> None:
+        *float_planes, borders = content.granules
+        arrays = [*float_planes, *content.thin_pixels, borders, content.owners]  # bytes last, to keep the alignment
         layouts = json.dumps([(array.dtype.str, array.shape) for array in arrays])
-        with replacing(self._path(box)) as partial, partial.open("wb") as file:
-            file.write(f"{layouts:<511}\n".encode())
+        with replacing(self._path(tile)) as partial, partial.open("wb") as file:
+            file.write(layouts.ljust(_HEADER_BYTES - 1).encode() + b"\n")
             file.writelines(np.ascontiguousarray(array).data for array in arrays if array.size)
+
+    def _load(self, tile: Box) -> Tile:
+        path = self._path(tile)
+        try:
+            weight, mean, spread, cooccurrence, places, values, borders, owners = _mapped_arrays(path)
+        except (OSError, ValueError, TypeError) as error:
+            raise OutputError(f"{path}: these granules are missing or damaged; run again to remake them.") from error
+        return Tile(GranuleTable(weight, mean, spread, cooccurrence, borders), owners, ThinPixels(places, values))
+
+
+class PixelStore(Store):
+    """Every valid pixel is a granule, so none is a thin-feature pixel."""
+
+    def missing_bytes(self) -> int:
+        return 0
+
+    def fill(self, tile: Box) -> Occupancy:
+        return Occupancy.of(self.tiling.scene.read(tile).valid)
+
+    def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
+        scene = self.tiling.scene
+        owners = np.where(scene.read(cells).valid, np.uint8(OWN_CELL), np.uint8(NO_GRANULE))
+        return owners, ThinPixels.none(len(scene.bands))
+
+    def windows(self, boxes: list[Box]) -> list[GranuleTable]:
+        return [self._granules(box).without_outward_links() for box in boxes]
+
+    def means_and_weights(self, tile: Box) -> tuple[NDArray, NDArray]:
+        return self.tiling.scene.read(tile)
+
+    def _granules(self, box: Box) -> GranuleTable:
+        """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""
+        values, valid = self.tiling.scene.read(box.grown(1))
+        values = np.where(valid, values, 0).astype(np.float32).clip(-_GREATEST_VALUE, _GREATEST_VALUE)
+        is_pair_across = valid[1:-1, :-1] & valid[1:-1, 1:]
+        is_pair_down = valid[:-1, 1:-1] & valid[1:, 1:-1]
+        gaps_across = np.diff(values[:, 1:-1], axis=2) ** 2 * is_pair_across
+        gaps_down = np.diff(values[:, :, 1:-1], axis=1) ** 2 * is_pair_down
+        sides = [is_pair_across[:, :-1], is_pair_across[:, 1:], is_pair_down[:-1], is_pair_down[1:]]
+        pairs = np.sum(sides, axis=0, dtype=np.float32)
+        squares = gaps_across[:, :, :-1] + gaps_across[:, :, 1:] + gaps_down[:, :-1] + gaps_down[:, 1:]
+        return GranuleTable(
+            weight=valid[1:-1, 1:-1].astype(np.float32),
+            mean=values[:, 1:-1, 1:-1],
+            spread=np.sqrt(squares / np.maximum(2 * pairs, 1)),
+            cooccurrence=np.empty((0, *box.shape), np.float32),
+            borders=np.array([is_pair_across[:, 1:], is_pair_down[1:]], np.uint8),
+        )
 
 
 def occupied_patches(weight: NDArray) -> NDArray[np.intp]:
     """(patch, 2): the first row and column of each patch of a tile that holds a granule."""
-    whole = np.pad(weight > 0, [(0, -side % PATCH) for side in weight.shape])
-    return np.argwhere(whole.reshape(-1, PATCH, whole.shape[1] // PATCH, PATCH).max(1).max(2)) * PATCH
+    has_granule = np.pad(weight > 0, [(0, -side % PATCH) for side in weight.shape])
+    by_patch = has_granule.reshape(-1, PATCH, has_granule.shape[1] // PATCH, PATCH)
+    return np.argwhere(by_patch.max(1).max(2)) * PATCH
+
+
+def _mapped_arrays(path: Path) -> list[NDArray]:
+    with path.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    layouts = json.loads(content.readline())
+    start = content.tell()
+    arrays: list[NDArray] = []
+    for dtype, shape in layouts:
+        arrays.append(np.ndarray(tuple(shape), dtype, content, start))
+        start += arrays[-1].nbytes
+    return arrays

@@ -1,4 +1,8 @@
-"""Granules as a raster of their own: one cell for each, in the grid that seeded them."""
+"""What granulating yields: the `GranuleTable`, and the `Tile` that holds one together with its pixels' granules.
+
+Granules form a raster of their own, with one cell for each in the grid that seeded them. So a part of the table is a
+window, and a granule's neighbours are among the cells around it.
+"""
 
 from __future__ import annotations
 
@@ -14,14 +18,22 @@ from rsseg.granules.connect import SPAN
 NEIGHBOURS = ((0, 1), (1, 0), (1, -1), (1, 1))
 """The (down, across) steps to the cells that a granule is linked to; each link is kept at one end. Granules of cells
 farther apart share about 1% of all borders, and linking them would triple the cost of every step over the graph."""
-NO_GRANULE = (2 * SPAN + 1) ** 2
-"""A pixel's `owner` counts through the cells within SPAN of its own, in row order; this value is nodata."""
+OWNERS_ACROSS = 2 * SPAN + 1
+"""A pixel's owner is its granule's place, in row order, in the square of this many cells around the pixel's own."""
+OWN_CELL = OWNERS_ACROSS**2 // 2
+"""The owner in the middle of that square."""
+NO_GRANULE = OWNERS_ACROSS**2
+"""The owner of nodata."""
+COOCCURRENCE_PLANES = 3
+"""Grey-level contrast, correlation and homogeneity."""
 
 
 class GranuleTable(NamedTuple):
-    """Every array ends in (cell row, cell column), and all but the uint8 `borders` are float32.
+    """The granules of a box of cells.
 
-    A cell with no granule is 0 in all."""
+    Every array ends in (cell row, cell column), and all but the uint8 `borders` are float32. A cell with no granule is
+    0 in all.
+    """
 
     weight: NDArray
     """Valid pixels."""
@@ -30,57 +42,74 @@ class GranuleTable(NamedTuple):
     spread: NDArray
     """(band, ...): the standard deviation within the granule."""
     cooccurrence: NDArray
-    """(3, ...): grey-level contrast, correlation and homogeneity; no planes unless asked for."""
+    """(COOCCURRENCE_PLANES, ...), or no planes unless asked for."""
     borders: NDArray
     """(neighbour, ...): the pixel sides shared with each of the first NEIGHBOURS."""
 
     @classmethod
     def none(cls, shape: tuple[int, int], bands: int, cooccurrence: bool) -> GranuleTable:
-        planes = (np.zeros((*count, *shape), np.float32) for count in ((), (bands,), (bands,), (3 * cooccurrence,)))
-        return cls._make([*planes, np.zeros((len(NEIGHBOURS), *shape), np.uint8)])
-
-    def cut(self, rows: slice, columns: slice) -> GranuleTable:
-        return GranuleTable(*(plane[..., rows, columns] for plane in self))
-
-    def without_outward_links(self) -> GranuleTable:
-        borders = self.borders.copy()
-        for plane, (down, across) in zip(borders, NEIGHBOURS, strict=False):
-            plane[max(len(plane) - down, 0) :] = 0
-            plane[:, : max(-across, 0)] = 0
-            plane[:, max(plane.shape[1] - max(across, 0), 0) :] = 0
-        return self._replace(borders=borders)
+        """Cells of which none has a granule."""
+        return cls(
+            weight=np.zeros(shape, np.float32),
+            mean=np.zeros((bands, *shape), np.float32),
+            spread=np.zeros((bands, *shape), np.float32),
+            cooccurrence=np.zeros((COOCCURRENCE_PLANES if cooccurrence else 0, *shape), np.float32),
+            borders=np.zeros((len(NEIGHBOURS), *shape), np.uint8),
+        )
 
     @classmethod
     def assembled(cls, box: Box, parts: Sequence[tuple[Box, GranuleTable]]) -> GranuleTable:
         """The cells of `box`, from the parts that cover some of it."""
-        whole = cls(*(np.zeros(plane.shape[:-2] + box.shape, plane.dtype) for plane in parts[0][1]))
+        _, first = parts[0]
+        whole = cls._make(np.zeros(array.shape[:-2] + box.shape, array.dtype) for array in first)
         for part_box, part in parts:
             shared = part_box.clipped(box)
-            for target, source in zip(whole.cut(*shared.within(box)), part.cut(*shared.within(part_box)), strict=True):
+            targets = whole.cut(*shared.within(box))
+            sources = part.cut(*shared.within(part_box))
+            for target, source in zip(targets, sources, strict=True):
                 target[...] = source
         return whole.without_outward_links()
 
     @classmethod
     def stacked(cls, patches: Sequence[GranuleTable]) -> GranuleTable:
         """Equally wide patches with no outward links, one below the other."""
-        return cls(*(np.concatenate(planes, axis=-2) for planes in zip(*patches, strict=True)))
+        return cls._make(np.concatenate(arrays, axis=-2) for arrays in zip(*patches, strict=True))
+
+    def cut(self, rows: slice, columns: slice) -> GranuleTable:
+        """A view of some cells, whose links may lead outside them."""
+        return GranuleTable._make(array[..., rows, columns] for array in self)
+
+    def without_outward_links(self) -> GranuleTable:
+        """Without the borders to cells outside the table, which a `Graph` would take for cells of the next row."""
+        borders = self.borders.copy()
+        rows, columns = self.weight.shape
+        for plane, (down, across) in zip(borders, NEIGHBOURS, strict=False):
+            plane[max(rows - down, 0) :] = 0
+            if across < 0:
+                plane[:, :-across] = 0
+            else:
+                plane[:, max(columns - across, 0) :] = 0
+        return self._replace(borders=borders)
 
 
 class ThinPixels(NamedTuple):
-    """Pixels that stand out from their granule, such as those of a road or stream. They are classed on their own."""
+    """Thin-feature pixels, such as those of a road or stream, which stand out from their granule."""
 
     places: NDArray
-    """(stray,): flat positions in the tile's pixels."""
+    """(pixel,): flat positions among the pixels of the cells that they were asked for."""
     values: NDArray
-    """(band, stray)"""
+    """(band, pixel)"""
 
     @classmethod
     def none(cls, bands: int) -> ThinPixels:
+        """No pixels."""
         return cls(np.empty(0, np.int32), np.empty((bands, 0), np.float32))
 
 
 class Tile(NamedTuple):
+    """All that is kept of one tile, from which it can be painted without its pixels."""
+
     granules: GranuleTable
     owners: NDArray[np.uint8]
-    """(row, column) over the tile's whole cells."""
-    strays: ThinPixels
+    """(row, column) over the tile's whole cells: each pixel's granule, as OWNERS_ACROSS describes."""
+    thin_pixels: ThinPixels

@@ -1,4 +1,8 @@
-"""Cuts a scene into tiles of cells and granulates each, exactly as the whole scene would be."""
+"""Cuts a scene into tiles of cells and granulates each, exactly as the whole scene would be.
+
+`Tiling.granulate` is the entry point. It reads a tile with a halo as wide as the reach of all its steps, draws the
+superpixels, and measures those that are seeded in the tile.
+"""
 
 import math
 from dataclasses import dataclass
@@ -19,22 +23,28 @@ from rsseg.scenes.scene import Pixels, Scene
 
 PATCH = 12
 """The side, in cells, of the patches in which granules are sampled. Tiles hold whole patches."""
-_TILE_VALUES = 20_000_000
 _TILE_PIXELS = 1320**2
+"""Large enough for the halo to cost little..."""
+_TILE_VALUES = 20_000_000
+"""...but with no more pixels x bands than this, which bounds a worker's memory."""
 _TILE_CELLS = (2 * PATCH, 32 * PATCH)
+"""The least and the most cells along a tile's side."""
 
 
-class Labelled(NamedTuple):
-    work: Box
-    """The cells of a tile with its halo."""
+class SegmentedWindow(NamedTuple):
+    """A tile and its halo, cut into connected superpixels."""
+
+    cells: Box
+    """The window among the scene's cells. It may reach beyond the right edge, to fill whole vectors."""
     pixels: Pixels
     superpixels: slic.Superpixels
     cut_off: NDArray[np.int32]
+    """The flat places of the pixels that nodata parts from their granule."""
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """With a `cell_size` of 1, the granules are the pixels themselves."""
+    """A scene's grid of cells and its tiles. Boxes are in cells unless stated."""
 
     scene: Scene
     scaling: Scaling
@@ -42,74 +52,64 @@ class Tiling:
 
     @property
     def cell_size(self) -> int:
+        """In pixels. With 1, the granules are the pixels themselves."""
         return self.granulation.cell_size
 
     @property
     def cells(self) -> Box:
-        return Box(
-            0, 0, math.ceil(self.scene.grid.height / self.cell_size), math.ceil(self.scene.grid.width / self.cell_size)
-        )
+        """All cells; the last row and column may reach beyond the scene."""
+        grid = self.scene.grid
+        return Box(0, 0, math.ceil(grid.height / self.cell_size), math.ceil(grid.width / self.cell_size))
 
     @property
     def side(self) -> int:
+        """The cells along a tile's side."""
         pixels = min(_TILE_PIXELS, _TILE_VALUES // len(self.scene.bands))
-        return int(np.clip(math.isqrt(pixels) // self.cell_size // PATCH * PATCH, *_TILE_CELLS))
+        patches = math.isqrt(pixels) // self.cell_size // PATCH
+        return int(np.clip(patches * PATCH, *_TILE_CELLS))
 
     def tiles(self, touching: Box | None = None) -> list[Box]:
+        """All tiles in row order, or those that share cells with `touching`."""
         return self.cells.tiles(self.side, self.side, touching)
 
     def pixels_of(self, cells: Box) -> Box:
+        """The scene's pixels that lie in `cells`."""
         return cells.scaled(self.cell_size).clipped(self.scene.grid.box)
 
-    def labelled(self, tile: Box) -> Labelled | None:
-        """None if no pixel nearby is valid."""
+    def segment(self, tile: Box) -> SegmentedWindow | None:
+        """The superpixels in and around `tile`; None if no pixel there is valid."""
+        # The granules of the tile, and of one cell around it, have pixels up to SPAN cells further out.
         halo = slic.reach(self.granulation.sweeps) + connect.REACH + connect.SPAN + 1
-        work = tile.grown(halo).clipped(self.cells)
-        work = work._replace(right=work.left + padded(work.shape[1]))
-        values, valid = self.scene.read(work.scaled(self.cell_size))
+        window = tile.grown(halo).clipped(self.cells)
+        window = window._replace(right=window.left + padded(window.shape[1]))
+        values, valid = self.scene.read(window.scaled(self.cell_size))
         if not valid.any():
             return None
-        with np.errstate(over="ignore"):  # only fill values are too large
-            pixels = Pixels(values.astype(np.float32) if values.itemsize > 4 else values, valid)
+        if values.itemsize > np.float32().itemsize:
+            with np.errstate(over="ignore"):  # only fill values are too large
+                values = values.astype(np.float32)
+        pixels = Pixels(values, valid)
         superpixels = slic.superpixels(pixels, self.scaling, self.granulation)
-        return Labelled(work, pixels, superpixels, connect.connect(superpixels, self.cell_size))
+        cut_off = connect.connect(superpixels, self.cell_size)
+        return SegmentedWindow(window, pixels, superpixels, cut_off)
 
     def granulate(self, tile: Box) -> Tile:
-        bands = len(self.scene.bands)
-        if (found := self.labelled(tile)) is None:
-            owners = np.full(tile.scaled(self.cell_size).shape, NO_GRANULE, np.uint8)
-            return Tile(
-                GranuleTable.none(tile.shape, bands, self.granulation.cooccurrence), owners, ThinPixels.none(bands)
-            )
-        work, pixels, superpixels, _ = found
-        core = Box(tile.top - work.top, tile.left - work.left, tile.bottom - work.top, tile.right - work.left)
-        measured = core.grown(1).clipped(Box(0, 0, *work.shape))
-        granules = measure(
-            pixels, superpixels.labels, self.scaling, self.cell_size, measured, self.granulation.cooccurrence
-        )
+        """The granules that are seeded in `tile`, with the owners and the thin-feature pixels of its cells."""
+        segmented = self.segment(tile)
+        if segmented is None:
+            return self._empty(tile)
+        window, pixels, superpixels, _ = segmented
+        core = Box(tile.top - window.top, tile.left - window.left, tile.bottom - window.top, tile.right - window.left)
+        # One more cell is measured, because a threshold for thin features looks at the granules around its own.
+        measured = core.grown(1).clipped(Box(0, 0, *window.shape))
+        granules = measure(pixels, superpixels.labels, self.scaling, self.granulation, measured)
         limits = thresholds(granules, self.scaling, self.granulation)[core.within(measured)]
-        strays = find_thin_pixels(pixels, superpixels, core, limits, self.granulation.thin_likeness)
-        return Tile(granules.cut(*core.within(measured)), owners_of(superpixels.labels, self.cell_size, core), strays)
+        thin_pixels = find_thin_pixels(pixels, superpixels, core, limits, self.granulation)
+        owners = owners_of(superpixels.labels, self.cell_size, core)
+        return Tile(granules.cut(*core.within(measured)), owners, thin_pixels)
 
-    def own_cells(self, box: Box) -> NDArray[np.uint8]:
-        """The owners of pixels that are their own granules."""
-        return np.where(self.scene.read(box).valid, np.uint8(NO_GRANULE // 2), np.uint8(NO_GRANULE))
-
-    def pixel_granules(self, box: Box) -> GranuleTable:
-        """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""
-        values, valid = self.scene.read(box.grown(1))
-        values = np.where(valid, values, 0).astype(np.float32).clip(-1e18, 1e18)
-        across, down = valid[1:-1, :-1] & valid[1:-1, 1:], valid[:-1, 1:-1] & valid[1:, 1:-1]
-        across_gaps, down_gaps = (
-            np.diff(values[:, 1:-1], axis=2) ** 2 * across,
-            np.diff(values[:, :, 1:-1], axis=1) ** 2 * down,
-        )
-        pairs = np.sum([across[:, :-1], across[:, 1:], down[:-1], down[1:]], axis=0, dtype=np.float32)
-        squares = across_gaps[:, :, :-1] + across_gaps[:, :, 1:] + down_gaps[:, :-1] + down_gaps[:, 1:]
-        return GranuleTable(
-            weight=valid[1:-1, 1:-1].astype(np.float32),
-            mean=values[:, 1:-1, 1:-1],
-            spread=np.sqrt(squares / np.maximum(2 * pairs, 1)),
-            cooccurrence=np.empty((0, *box.shape), np.float32),
-            borders=np.array([across[:, 1:], down[1:]], np.uint8),
-        )
+    def _empty(self, tile: Box) -> Tile:
+        bands = len(self.scene.bands)
+        granules = GranuleTable.none(tile.shape, bands, self.granulation.cooccurrence)
+        owners = np.full(tile.scaled(self.cell_size).shape, NO_GRANULE, np.uint8)
+        return Tile(granules, owners, ThinPixels.none(bands))

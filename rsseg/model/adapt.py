@@ -43,7 +43,7 @@ def adapt_to_scene(model: Model, granulated: Granulated, regions: Regions | None
 
     adaptation = model.adaptation
     sampled_regions = 1 if is_fitted or not regions else min(len(regions.names), adaptation.sampled_regions)
-    sample = granulated.sample(adaptation.sample_granules * sampled_regions, Workers())
+    sample = granulated.sample(adaptation.sample_granules * sampled_regions, Workers(), model.feature_space.reach)
     if fit is None:
         fit = SceneFit(identity, model.radiometry.normalise(granulated.store, sample), None, ())
     features = model.feature_space.features(fit.gain_offset.apply(sample.granules))

@@ -16,8 +16,8 @@ from rsseg.cluster.points import Points
 from rsseg.config.schema import Sites
 from rsseg.core.grid import Box
 from rsseg.features.views import GranuleFeatures
-from rsseg.granules.sample import CONTEXT, GranuleSample
-from rsseg.granules.tiles import PATCH, Tiling
+from rsseg.granules.sample import GranuleSample
+from rsseg.granules.tiles import Tiling
 from rsseg.labels.regions import GridRegions, PolygonRegions, Regions, open_regions
 
 
@@ -52,7 +52,7 @@ def site_points(sample: GranuleSample, features: GranuleFeatures, members: NDArr
 def _region_numbers(sample: GranuleSample, tiling: Tiling, regions: Regions) -> NDArray[np.intp]:
     """Each sampled granule's region. They are drawn patch by patch, so that memory does not grow with the scene."""
     numbers = np.empty(len(sample.chosen), np.intp)
-    patches = sample.chosen // (PATCH + 2 * CONTEXT) ** 2
+    patches = sample.patches
     for members in np.split(np.arange(len(patches)), np.flatnonzero(np.diff(patches)) + 1):
         rows, columns = sample.cells[:, members]
         box = Box(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)

@@ -83,5 +83,5 @@ class Granulated(Planned):
     occupancy: list[Occupancy]
     """By tile."""
 
-    def sample(self, budget: int, workers: Workers) -> GranuleSample:
-        return draw_sample(self.store, self.occupancy, budget, workers)
+    def sample(self, budget: int, workers: Workers, context: int) -> GranuleSample:
+        return draw_sample(self.store, self.occupancy, budget, workers, context)

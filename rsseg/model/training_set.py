@@ -50,6 +50,10 @@ class Site(NamedTuple):
     """(band, point), on the common scale."""
 
 
+_CONTEXT = FeatureSpace.steps
+"""The cells sampled around each patch: the reach of the features that are about to be fitted."""
+
+
 class NormalisedScene(NamedTuple):
     granulated: Granulated
     gain_offset: GainOffset
@@ -79,7 +83,7 @@ class TrainingSet:
     ) -> TrainingSet:
         """`classes` is about how many there will be."""
         budget = _granules_a_scene(training, regions)
-        samples = [granulated.sample(budget, workers) for granulated in training]
+        samples = [granulated.sample(budget, workers, _CONTEXT) for granulated in training]
         stores = [granulated.store for granulated in training]
         gain_offsets, radiometry = normalise_batch(stores, samples, settings.features.scale, workers)
         scenes = list(map(NormalisedScene, training, gain_offsets))
@@ -200,4 +204,4 @@ def _numbered(
 
 def _normalise(radiometry: RadiometricReference, granulated: Granulated) -> GainOffset:
     """Exactly as `adapt_to_scene` will when the scene is mapped."""
-    return radiometry.normalise(granulated.store, granulated.sample(Adaptation.sample_granules, Workers()))
+    return radiometry.normalise(granulated.store, granulated.sample(Adaptation.sample_granules, Workers(), _CONTEXT))

@@ -15,7 +15,7 @@ from rsseg.config.schema import Config
 from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.granules.parameters import Granulation, cell_size_for
-from rsseg.granules.store import Store
+from rsseg.granules.store import Store, open_store
 from rsseg.granules.tiles import Tiling
 from rsseg.model.model import Adaptation, Model
 from rsseg.model.surveyed import Granulated, Surveyed
@@ -100,7 +100,7 @@ class Batch:
                 )
             granulation = Granulation(step, compactness, cooccurrence=cooccurrence)
         self.stores = {
-            name: Store(
+            name: open_store(
                 Tiling(one.scene, one.scaling, granulation),
                 cache,
                 one.key,

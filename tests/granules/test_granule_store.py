@@ -10,7 +10,7 @@ from rsseg.granules.measure import cells_of
 from rsseg.granules.parameters import Granulation
 from rsseg.granules.sample import draw_sample
 from rsseg.granules.scaling import Scaling
-from rsseg.granules.store import Store
+from rsseg.granules.store import open_store
 from rsseg.granules.tiles import Tiling
 from rsseg.scenes.array import ArrayScene
 
@@ -18,15 +18,15 @@ IMAGE = image_of(patches((131, 153), 4))
 VALID = patches((131, 153), 6, seed=1, smoothness=3) > 1
 
 
-def filled(folder, step, image=IMAGE):
+def filled(folder, cell_size, image=IMAGE):
     scene = ArrayScene.of(image, mask=VALID)
-    granulation = Granulation(step, cooccurrence=step > 1)
-    store = Store(Tiling(scene, Scaling.of(image[:, VALID].astype(float), granulation), granulation), folder)
+    granulation = Granulation(cell_size, cooccurrence=cell_size > 1)
+    store = open_store(Tiling(scene, Scaling.of(image[:, VALID].astype(float), granulation), granulation), folder)
     occupancy = [store.fill(tile) for tile in store.tiling.tiles()]
-    cells = np.zeros(store.tiling.cells.scaled(step).shape, int)
+    cells = np.zeros(store.tiling.cells.scaled(cell_size).shape, int)
     for tile in store.tiling.tiles():
-        cells[tile.scaled(step).within(store.tiling.cells)] = cells_of(
-            store.pixels(tile)[0], step, tile, store.tiling.cells
+        cells[tile.scaled(cell_size).within(store.tiling.cells)] = cells_of(
+            store.pixels(tile)[0], cell_size, tile, store.tiling.cells
         )
     return store, occupancy, store.windows([store.tiling.cells])[0], cells[:131, :153] - 1
 
@@ -36,14 +36,14 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "_TILE_CELLS", (24, 24))
 
 
-@pytest.mark.parametrize("step", [1, 3, 5])
-def test_tables_and_borders_are_those_of_the_labels(tmp_path, step):
-    _, _, table, cells = filled(tmp_path, step)
+@pytest.mark.parametrize("cell_size", [1, 3, 5])
+def test_tables_and_borders_are_those_of_the_labels(tmp_path, cell_size):
+    _, _, table, cells = filled(tmp_path, cell_size)
     np.testing.assert_array_equal(cells >= 0, VALID)
     np.testing.assert_array_equal(np.bincount(cells[VALID], minlength=table.weight.size), table.weight.ravel())
     for cell in np.unique(cells[VALID])[::37]:
         np.testing.assert_allclose(table.mean.reshape(6, -1)[:, cell], IMAGE[:, cells == cell].mean(1), rtol=1e-5)
-        if step > 1:
+        if cell_size > 1:
             np.testing.assert_allclose(table.spread.reshape(6, -1)[:, cell], IMAGE[:, cells == cell].std(1), atol=1)
 
     sides = np.sort(
@@ -87,14 +87,34 @@ def test_cooccurrence_is_scikit_image_s(tmp_path):
         np.testing.assert_allclose(table.cooccurrence.reshape(3, -1)[:, cell], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("budget", [400, 10**6])
-def test_a_sample_holds_distinct_real_granules_that_stand_for_the_scene(tmp_path, budget):
+@pytest.mark.parametrize(("budget", "context"), [(400, 2), (10**6, 2), (400, 0)])
+def test_a_sample_holds_distinct_real_granules_that_stand_for_the_scene(tmp_path, budget, context):
     store, occupancy, table, _ = filled(tmp_path, 3)
-    sample = draw_sample(store, occupancy, budget, Workers())
+    sample = draw_sample(store, occupancy, budget, Workers(), context)
     assert np.unique(sample.cells, axis=1).shape[1] == len(sample.chosen)
     assert len(sample.chosen) == pytest.approx(min(budget, np.count_nonzero(table.weight)), rel=0.35)
     np.testing.assert_array_equal(sample.pick(sample.granules.mean), table.mean[:, *sample.cells])
     assert sample.weights.sum() == pytest.approx(VALID.sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize(("cell_size", "context"), [(1, 1), (3, 5)])
+def test_a_sample_s_context_serves_features_of_that_reach(tmp_path, cell_size, context):
+    store, occupancy, table, _ = filled(tmp_path, cell_size)
+    sample = draw_sample(store, occupancy, 400, Workers(), context)
+
+    def averaged(granules):
+        return Graph.of(granules).average(granules.mean.reshape(6, -1), steps=context)
+
+    expected = averaged(table).reshape(table.mean.shape)[:, *sample.cells]
+    np.testing.assert_array_equal(sample.pick(averaged(sample.granules)), expected)
+    corners = sample.cells // tiles.PATCH
+    assert np.unique([*corners, sample.patches], axis=1).shape[1] == np.unique(corners, axis=1).shape[1]
+
+
+def test_granules_of_one_pixel_take_no_disk(tmp_path):
+    store = filled(tmp_path, 1)[0]
+    assert store.missing_bytes() == 0
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_damaged_tile_is_made_again_and_the_disk_estimate_holds(tmp_path):
@@ -104,4 +124,4 @@ def test_a_damaged_tile_is_made_again_and_the_disk_estimate_holds(tmp_path):
     files[0].write_bytes(whole[:500])
     assert store.fill(store.tiling.tiles()[0]) == occupancy[0]
     assert files[0].read_bytes() == whole
-    assert Store(store.tiling, tmp_path / "empty").missing_bytes() == pytest.approx(used, rel=0.25)
+    assert open_store(store.tiling, tmp_path / "empty").missing_bytes() == pytest.approx(used, rel=0.25)

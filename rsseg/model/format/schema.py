@@ -97,6 +97,10 @@ _MODEL: dict[str, dict[str, Kind]] = {
         "thin_distance": float,
         "thin_variances": float,
         "thin_likeness": float,
+        "thin_neighbours": int,
+        "thin_granule_pixels": int,
+        "grey_levels": int,
+        "grey_limit": float,
     },
     "adaptation": {
         "anchoring": one("anchoring"),
