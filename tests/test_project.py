@@ -21,13 +21,13 @@ ROOT = Path(__file__).parents[1]
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 LAYERS = [
     "core",
+    "cluster",
     "config",
     "io",
     "scenes",
     "sources",
     "labels",
     "granules",
-    "cluster",
     "features",
     "model",
     "assess",

@@ -1,4 +1,9 @@
-"""The c-means loop at one site. Every named c-means method is a choice of its options."""
+"""The fuzzy c-means loop at one site (Bezdek), of which every named c-means method is a choice of options.
+
+`iterate` repeats `update` until the `Prototypes` stand still. An interval of fuzzifiers makes it type 2, with
+prototypes by Karnik and Mendel's type reduction; blocks of columns make it learn a weight for each kernel; a `Pull` or
+an `Anchor` couples it to other sites. It finds a local minimum only, so `starts` chooses where it begins.
+"""
 
 from __future__ import annotations
 
@@ -8,26 +13,37 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.points import Points
+from rsseg.cluster.points import TINY, Points
 from rsseg.cluster.rules import Anchoring, Rule, midpoint
-from rsseg.cluster.sweep import BLOCK, Distance, Geometry, Influence, Sums, sweep
-from rsseg.core.simd import aligned_zeros
+from rsseg.cluster.sweep import BLOCK, Distance, Geometry, Influence, Sums, new_scratch, sweep
 from rsseg.core.workers import Workers
 
+TOLERANCE = 1e-3
+"""The prototype movement at which a fit stops by default, relative to the points' spread."""
+MAX_STEPS = 300
+"""The updates after which it stops in any case."""
 KERNEL_FLOOR = 0.2
 """Added to each kernel's cost, so that a view with only a few distinct values cannot take all the weight."""
+_LEAST_END_MASS = 1e-3
+"""As a share of a cluster's mass. Rounding can cancel that of an idle cluster, whose lower weights are all but zero."""
 _CHUNK = 512 * BLOCK
+"""The points of one task. It is fixed, so that sums do not depend on the workers."""
 
 
 class Pull(NamedTuple):
-    """The peers' partitions t of this site's points, with strengths b; arrays are (cluster, padded point)."""
+    """The peers' partitions t of this site's points, with strengths b. Arrays are (cluster, padded point)."""
 
     strength: float
+    """sum b"""
     sum: NDArray
+    """sum b t"""
     squares: NDArray | None
+    """sum b t^2, where disagreement with the peers counts in the objective."""
 
 
 class Anchor(NamedTuple):
+    """Places towards which the prototypes are drawn, so that a site does not invent a class that it lacks."""
+
     targets: NDArray
     """(cluster, feature)"""
     mass: float
@@ -36,27 +52,48 @@ class Anchor(NamedTuple):
 
 @dataclass(frozen=True)
 class Prototypes(Rule):
+    """Memberships that fall with the distance from each cluster's centre."""
+
     centres: NDArray
     """(cluster, feature)"""
     fuzzifier: tuple[float, float]
+    """The lower and the upper; they are equal for type 1."""
     feature_weights: NDArray
+    """(feature,): the factors of the squared differences."""
     distance: int = Distance.SQUARED
     epsilon: float = 0.0
+    """The half-width of the insensitive distance's free zone."""
+
+    @classmethod
+    def euclidean(cls, features: int, fuzzifier: float) -> Prototypes:
+        """Plain type-1 prototypes, yet to be given their centres."""
+        return cls(np.empty((0, features)), (fuzzifier, fuzzifier), np.ones(features))
 
     @property
     def is_interval(self) -> bool:
+        """Whether memberships have a lower and an upper bound."""
         return self.fuzzifier[0] != self.fuzzifier[1]
 
+    @property
+    def mean_fuzzifier(self) -> float:
+        """The power of the memberships in the objective."""
+        return sum(self.fuzzifier) / 2
+
     def bounds(self, points: Points) -> NDArray:
-        return self.sweep(points, want_sums=False, want_bounds=True)[1][..., : points.count]
+        _, bounds = self.sweep(points, want_sums=False, want_bounds=True)
+        return bounds[..., : points.count]
 
     def objective(self, points: Points) -> float:
-        return float(self.sweep(points)[0].objective[0])
+        """The fuzzy sum of distances that c-means lowers."""
+        sums, _ = self.sweep(points)
+        return float(sums.objective[0])
 
     def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
-        site, state = points.normalised(), State(self)
+        site = points.normalised()
+        anchor = Anchor(self.centres, anchoring.strength / len(self.centres))
+        state = State(self)
         for _ in range(anchoring.steps):
-            state = update(site, state, Options(), anchor=Anchor(self.centres, anchoring.strength / len(self.centres)))
+            state = update(site, state, Options(), anchor=anchor)
         return state.prototypes
 
     def sweep(
@@ -71,11 +108,14 @@ class Prototypes(Rule):
         pull: Pull | None = None,
         workers: Workers | None = None,
     ) -> tuple[Sums, NDArray]:
-        """One pass over the points, in fixed chunks so that the sums do not depend on the workers."""
-        (clusters, features), size = self.centres.shape, len(points.padded_weights)
-        dtype = points.padded_values.dtype
+        """One pass over the points: their sums, and their (bound, cluster, padded point) memberships."""
+        clusters, features = self.centres.shape
         if not clusters or not len(points.values) == len(self.feature_weights) == features:
-            raise ValueError("the prototypes do not fit the features")  # the kernel would not notice
+            raise ValueError("the prototypes do not fit the features")  # the compiled loop would not notice
+        values = points.padded_values
+        weights = points.padded_weights
+        size = len(weights)
+        dtype = values.dtype
 
         def typed(array: NDArray | None, dimensions: int = 2) -> NDArray:
             return np.empty((0,) * dimensions, dtype) if array is None else np.ascontiguousarray(array, dtype)
@@ -84,58 +124,64 @@ class Prototypes(Rule):
         geometry = Geometry(
             typed(self.centres), typed(self.feature_weights), int(self.distance), float(self.epsilon), low, high
         )
-        strength, pulled, pulled_squares = pull or (0.0, None, None)
-        influence = Influence(typed(prior), typed(pulled), typed(pulled_squares), float(strength))
-        bounds = np.empty((want_bounds * (1 + self.is_interval), clusters, size), dtype)
+        strength, pull_sum, pull_squares = pull or (0.0, None, None)
+        influence = Influence(typed(prior), typed(pull_sum), typed(pull_squares), float(strength))
+        last_ends = typed(ends, 3)
+        bound_count = 2 if self.is_interval else 1
+        bounds = np.empty((bound_count if want_bounds else 0, clusters, size), dtype)
 
         def over_chunk(first: int) -> Sums:
-            mass, squares = np.zeros(clusters * want_sums), np.zeros(features * want_squares)
-            sums = Sums(
-                mass, np.zeros((clusters, features)), squares, np.zeros((2, 2, clusters, features)), np.zeros(1)
-            )
-            scratch = aligned_zeros((4, max(clusters, features), BLOCK), dtype)
             last = min(first + _CHUNK, size)
-            sweep(
-                points.padded_values,
-                points.padded_weights,
-                first,
-                last,
-                geometry,
-                influence,
-                typed(ends, 3),
-                scratch,
-                sums,
-                bounds,
-            )
+            sums = Sums.zeros(clusters, features, want_sums, want_squares)
+            scratch = new_scratch(clusters, features, dtype)
+            sweep(values, weights, first, last, geometry, influence, last_ends, scratch, sums, bounds)
             return sums
 
         if size <= _CHUNK:
             return over_chunk(0), bounds
         parts = (workers or Workers()).map(over_chunk, range(0, size, _CHUNK))
-        return Sums(*map(sum, zip(*parts, strict=True))), bounds  # type: ignore[arg-type]
+        return Sums._make(sum(arrays) for arrays in zip(*parts, strict=True)), bounds
 
 
 @dataclass(frozen=True)
 class Options:
+    """What the loop does besides moving prototypes, and when it stops."""
+
     blocks: tuple[int, ...] = ()
     """In kernel space, the number of columns of each kernel, whose weights are then learnt."""
     uses_neighbours: bool = False
-    tolerance: float = 1e-3
-    """The prototype movement at which to stop, relative to the points' spread."""
-    max_steps: int = 300
+    """Multiply memberships by the neighbours' mean membership."""
+    tolerance: float = TOLERANCE
+    max_steps: int = MAX_STEPS
     workers: Workers = field(default_factory=Workers)
 
 
 @dataclass(frozen=True)
 class State:
+    """What one update hands to the next."""
+
     prototypes: Prototypes
     mass: NDArray = field(default_factory=lambda: np.zeros(0))
+    """(cluster,): the sum of each cluster's prototype weights."""
     objective: float = np.inf
-    """That of the prototypes before the last step."""
+    """That of the prototypes before the last update."""
     ends: NDArray | None = None
     """(end, cluster, feature): the Karnik-Mendel ends."""
     memberships: NDArray | None = None
     """Kept only where neighbours need them."""
+
+
+def iterate(points: Points, start: Prototypes, options: Options) -> tuple[State, list[float]]:
+    """Update until the prototypes stand still. Also returns each update's `movement`."""
+    state = State(start)
+    movements: list[float] = []
+    for _ in range(options.max_steps):
+        before = state.prototypes.centres
+        state = update(points, state, options)
+        movements.append(movement(points, before, state.prototypes.centres))
+        if not movements[-1] > options.tolerance:
+            break
+    return state, movements
 
 
 def update(
@@ -143,77 +189,92 @@ def update(
 ) -> State:
     """Update memberships, then prototypes, then kernel weights."""
     prototypes = state.prototypes
-    ends = prior = None
+    is_robust = prototypes.distance == Distance.INSENSITIVE
+    learns_kernel_weights = len(options.blocks) > 1
+    ends = None
     if prototypes.is_interval and not options.blocks:
         # One Karnik-Mendel step from the last ends: the two iterations reach their fixed points together.
         ends = np.stack([prototypes.centres] * 2) if state.ends is None else state.ends
+    prior = None
     if len(points.links.firsts) and state.memberships is not None:
         prior = Points.of(points.links.mean(state.memberships)).padded_values
-    is_robust = prototypes.distance == Distance.INSENSITIVE
     sums, bounds = prototypes.sweep(
         points,
-        want_squares=len(options.blocks) > 1,
+        want_squares=learns_kernel_weights,
         want_bounds=is_robust or options.uses_neighbours,
         ends=ends,
         prior=prior,
         pull=pull,
         workers=options.workers,
     )
-    mass, objective = sums.mass[:, None], float(sums.objective[0])
+    bounds = bounds[..., : points.count]
+    mass = sums.mass[:, None]
+    objective = float(sums.objective[0])
+
     if is_robust:
-        centres = _medians(points, bounds[0, :, : points.count] ** prototypes.fuzzifier[0], prototypes.epsilon)
+        centres = _medians(points, bounds[0] ** prototypes.fuzzifier[0], prototypes.epsilon)
     elif ends is None:
         centres = sums.moments / mass
     else:
-        # Rounding can cancel the mass of an idle cluster, whose lower weights are all but zero.
-        end_mass = np.maximum(mass + sums.end_shifts[:, 0], 1e-3 * mass)
-        ends = sums.moments / mass + (sums.end_shifts[:, 1] - sums.end_shifts[:, 0] * sums.moments / mass) / end_mass
+        ends = _next_ends(sums)
         centres = ends.mean(0)
 
     anchor_costs = 0.0
     if anchor is not None:
-        objective += anchor.mass * float(
-            ((prototypes.centres - anchor.targets) ** 2 @ prototypes.feature_weights).sum()
-        )
+        gaps = (prototypes.centres - anchor.targets) ** 2 @ prototypes.feature_weights
+        objective += anchor.mass * float(gaps.sum())
         centres = (mass * centres + anchor.mass * anchor.targets) / (mass + anchor.mass)
         anchor_costs = anchor.mass * ((centres - anchor.targets) ** 2).sum(0)
 
     feature_weights = prototypes.feature_weights
-    if len(options.blocks) > 1:
-        objective += KERNEL_FLOOR * points.total_weight * float((kernel_weights(prototypes, options.blocks) ** 2).sum())
+    if learns_kernel_weights:
+        squared_weights = kernel_weights(prototypes, options.blocks) ** 2
+        objective += KERNEL_FLOOR * points.total_weight * float(squared_weights.sum())
         costs = sums.squares + (centres * (mass * centres - 2 * sums.moments)).sum(0) + anchor_costs
-        costs = np.add.reduceat(costs, np.cumsum([0, *options.blocks[:-1]])) / points.total_weight
-        inverse = 1 / (KERNEL_FLOOR + np.maximum(costs, 0))
-        feature_weights = np.repeat((inverse / inverse.sum()) ** 2, options.blocks)
+        feature_weights = _weights_for_costs(costs, options.blocks, points.total_weight)
 
-    memberships = midpoint(bounds[..., : points.count]) if options.uses_neighbours else None
     moved = replace(prototypes, centres=centres, feature_weights=feature_weights)
+    memberships = midpoint(bounds) if options.uses_neighbours else None
     return State(moved, sums.mass, objective, ends, memberships)
 
 
-def iterate(points: Points, start: Prototypes, options: Options) -> tuple[State, list[float]]:
-    """Step until the prototypes stand still. Also returns each step's movement."""
-    state, movements = State(start), list[float]()
-    while len(movements) < options.max_steps and (not movements or movements[-1] > options.tolerance):
-        before, state = state, update(points, state, options)
-        movements.append(movement(points, before.prototypes.centres, state.prototypes.centres))
-    return state, movements
-
-
 def movement(points: Points, before: NDArray, after: NDArray) -> float:
-    return float(np.sqrt(((after - before) ** 2).sum(1).max() / max(points.variances.sum(), 1e-300)))
+    """How far the centre that moved most has moved, relative to the points' spread."""
+    squared_moves = ((after - before) ** 2).sum(1)
+    return float(np.sqrt(squared_moves.max() / max(points.variances.sum(), TINY)))
 
 
 def kernel_weights(prototypes: Prototypes, blocks: tuple[int, ...]) -> NDArray:
-    return np.sqrt(prototypes.feature_weights[np.cumsum(blocks) - 1])
+    """Each kernel's weight; its columns all carry the square of it."""
+    last_columns = np.cumsum(blocks) - 1
+    return np.sqrt(prototypes.feature_weights[last_columns])
 
 
-def _medians(points: Points, powered: NDArray, epsilon: float) -> NDArray:
+def _next_ends(sums: Sums) -> NDArray:
+    """(end, cluster, feature): the least and the greatest means, after one more Karnik-Mendel step."""
+    mass = sums.mass[:, None]
+    mass_shifts = sums.end_shifts[:, 0]
+    moment_shifts = sums.end_shifts[:, 1]
+    end_mass = np.maximum(mass + mass_shifts, _LEAST_END_MASS * mass)
+    return sums.moments / mass + (moment_shifts - mass_shifts * sums.moments / mass) / end_mass
+
+
+def _weights_for_costs(costs: NDArray, blocks: tuple[int, ...], total_weight: float) -> NDArray:
+    """Feature weights under which each kernel counts inversely to the `costs` of its columns."""
+    first_columns = np.cumsum([0, *blocks[:-1]])
+    kernel_costs = np.add.reduceat(costs, first_columns) / total_weight
+    inverse = 1 / (KERNEL_FLOOR + np.maximum(kernel_costs, 0))
+    return np.repeat((inverse / inverse.sum()) ** 2, blocks)
+
+
+def _medians(points: Points, powered_memberships: NDArray, epsilon: float) -> NDArray:
     """Each prototype coordinate as the weighted median of the values less and plus `epsilon` (Leski 2003)."""
-    weights, centres = powered * points.weights, np.empty((len(powered), len(points.values)))
+    weights = powered_memberships * points.weights
+    centres = np.empty((len(weights), len(points.values)))
     for feature, values in enumerate(points.values):
         candidates = np.concatenate([values - epsilon, values + epsilon])
         order = np.argsort(candidates)
-        below = np.cumsum(weights[:, order % points.count], axis=1, dtype=float)
-        centres[:, feature] = candidates[order[(below >= below[:, -1:] / 2).argmax(1)]]
+        weight_below = np.cumsum(weights[:, order % points.count], axis=1, dtype=float)
+        is_past_half = weight_below >= weight_below[:, -1:] / 2
+        centres[:, feature] = candidates[order[is_past_half.argmax(1)]]
     return centres

@@ -1,4 +1,8 @@
-"""Rules give memberships to points. They are what clustering makes, a model saves and painting applies."""
+"""A `Rule` gives memberships to points. It is what clustering makes, a model saves and painting applies.
+
+Rules nest: `Blend` averages several, and `Merged` deals one's clusters to classes. The rules that measure distances
+are `engine.Prototypes`, `gaussians.Gaussians` and, for kernels, `kernels.Embedded`.
+"""
 
 from __future__ import annotations
 
@@ -13,30 +17,38 @@ from rsseg.cluster.points import Points
 
 @dataclass(frozen=True)
 class Anchoring:
-    """How a new site adapts a rule to its own points."""
+    """How a fitted rule adapts to a new site, while anchored to the classes that it was fitted with."""
 
     strength: float
+    """What the anchors weigh together, where the site's own points weigh 1."""
     steps: int = 10
+    """The updates of c-means prototypes."""
     rounds: int = 5
+    """The updates of a mixture."""
     local_prior: float = 0.5
+    """How far a mixture's priors move towards the site's own."""
     prior_power: float = 0.88
+    """A site's priors are raised to this, so that a large class does not swallow the small ones that overlap it."""
 
 
 class Rule(ABC):
+    """Turns features into memberships."""
+
     @abstractmethod
     def bounds(self, points: Points) -> NDArray:
         """(bound, cluster, point): lower and upper memberships, or a single row where they are the same."""
 
     def memberships(self, points: Points) -> NDArray:
+        """(cluster, point) memberships that sum to 1."""
         return midpoint(self.bounds(points))
 
     def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
-        """This rule as one more collaborating site holding `points` would have it."""
+        """This rule as one more collaborating site holding `points` would have it. By default it does not adapt."""
         return self
 
 
 def midpoint(bounds: NDArray) -> NDArray:
-    """(cluster, point) memberships that sum to 1."""
+    """(cluster, point) memberships that sum to 1, from what `Rule.bounds` gives."""
     if len(bounds) == 1:
         return bounds[0]
     middle = bounds[0] + bounds[1]
@@ -50,9 +62,11 @@ class Blend(Rule):
 
     rules: tuple[Rule, ...]
     shares: NDArray
+    """(rule,); they sum to 1."""
 
     def bounds(self, points: Points) -> NDArray:
-        return np.asarray(sum(float(s) * rule.bounds(points) for s, rule in zip(self.shares, self.rules, strict=True)))
+        parts = (float(share) * rule.bounds(points) for share, rule in zip(self.shares, self.rules, strict=True))
+        return np.asarray(sum(parts))
 
 
 @dataclass(frozen=True)
@@ -65,6 +79,7 @@ class Merged(Rule):
 
     @classmethod
     def into(cls, rule: Rule, class_of_cluster: NDArray, classes: int) -> Merged:
+        """Give each cluster whole to one class."""
         return cls(rule, np.eye(classes)[:, class_of_cluster])
 
     def bounds(self, points: Points) -> NDArray:

@@ -1,132 +1,137 @@
-"""The named methods, as rows of choices, and the settings that each can honour."""
+"""A method together with the user's choices for it. `Settings.of` fills in the method's defaults.
 
+It takes plain values, named as in the config's `clustering` section, and trusts their types and ranges. It refuses a
+setting that the method could only ignore; `unhonoured` lists those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
-from rsseg.cluster.collaboration import Coupling
+from rsseg.cluster.engine import TOLERANCE
+from rsseg.cluster.kernels import Kernel
+from rsseg.cluster.methods.table import METHODS, Method
 from rsseg.cluster.sweep import Distance
-from rsseg.config.schema import Clustering, Kernel
 from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError
 
 DEFAULT_COLLABORATION = 0.3
-
-SEVERAL_KERNELS = (
-    Kernel(kind="linear"),
-    Kernel(kind="gaussian"),
-    Kernel(kind="gaussian", view="neighbours"),
-    Kernel(kind="gaussian", view="texture"),
-)
-_ADAPTIVE_KERNELS = (Kernel(kind="linear"), Kernel(kind="gaussian"), Kernel(kind="linear", view="texture"))
-
-
-@dataclass(frozen=True)
-class Method:
-    fuzzifier: tuple[float, float] = (2.0, 2.0)
-    """The default; an interval makes the method type 2."""
-    fixed_fuzzifier: bool = False
-    distance: Distance = Distance.SQUARED
-    kernels: tuple[Kernel, ...] = ()
-    projected: bool = False
-    coupling: Coupling | None = None
-    points: Literal["all", "neighbours", "pixels", "sample", "single pass", "online"] = "all"
-
-
-_INTERVAL = (1.3, 1.7)
-_CRISP = Method((1.1, 1.1), fixed_fuzzifier=True)
-
-METHODS = {
-    "adaptive": Method(_INTERVAL, kernels=_ADAPTIVE_KERNELS, coupling="prototype"),
-    "fcm": Method(),
-    "it2fcm": Method(_INTERVAL),
-    "iit2fcm": Method(_INTERVAL, points="neighbours"),
-    "cfcm": Method(fixed_fuzzifier=True, coupling="partition"),
-    "civfcm1": Method(_INTERVAL, coupling="prototype"),
-    "civfcm2": Method(_INTERVAL, coupling="reclustered"),
-    "smkcfcm": Method(fixed_fuzzifier=True, kernels=SEVERAL_KERNELS, coupling="partition"),
-    "mkcfcm": Method(fixed_fuzzifier=True, kernels=SEVERAL_KERNELS, coupling="partition", points="pixels"),
-    "rsefcm": Method(points="sample"),
-    "rsekfcm": Method(kernels=(Kernel(kind="gaussian"),), points="sample"),
-    "spfcm": Method(points="single pass"),
-    "ofcm": Method(points="online"),
-    "rpfr-cfcm": Method(fixed_fuzzifier=True, projected=True, coupling="partition"),
-    "efcm": Method((1.5, 1.5), distance=Distance.INSENSITIVE),
-    "fca": Method((1.05, 1.05), distance=Distance.SIMILARITY),
-    "improved-fcm": Method(),
-    "fbacn": Method(),
-    "nca": _CRISP,
-    "density-peaks": _CRISP,
-    "kmeans": _CRISP,
-    "gmm": _CRISP,
-}
+"""Enough to keep a site from inventing a class that it lacks, which takes 0.2."""
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A method with its defaults filled in."""
+    """Everything that a fit needs besides its data and its class count."""
 
     name: str
+    """The method's, for reports. What the method does is in `method`."""
     method: Method
     fuzzifier: tuple[float, float]
     collaboration: float
     kernels: tuple[Kernel, ...]
     has_own_kernels: bool
+    """The user named the kernels, so one whose view is missing is an error instead of being left out."""
     site_classes: list[int] | None
     epsilon: float | None
     dimensions: int | None
     seed: int
-    tolerance: float = 1e-3
-    max_steps: int = 300
+    tolerance: float
+    max_steps: int
     workers: Workers = field(default_factory=Workers)
+
+    @classmethod
+    def of(
+        cls,
+        method: str,
+        *,
+        fuzzifier: float | Sequence[float] | None = None,
+        collaboration: float | None = None,
+        kernels: Sequence[Mapping[str, Any] | Sequence[Any]] | None = None,
+        site_classes: list[int] | None = None,
+        epsilon: float | None = None,
+        dimensions: int | None = None,
+        seed: int = 0,
+    ) -> Settings:
+        """None is the method's default. A kernel is a mapping or a tuple of the fields of `Kernel`."""
+        given = {
+            "fuzzifier": fuzzifier,
+            "collaboration": collaboration,
+            "kernels": kernels,
+            "site_classes": site_classes,
+            "epsilon": epsilon,
+            "dimensions": dimensions,
+        }
+        for key, reason in unhonoured(method, given).items():
+            raise ConfigError(f"clustering.{key}: the method {method} {reason}; remove it or choose another method.")
+        record = METHODS[method]
+        return cls(
+            name=method,
+            method=record,
+            fuzzifier=record.fuzzifier if fuzzifier is None else _interval(fuzzifier),
+            collaboration=DEFAULT_COLLABORATION if collaboration is None else collaboration,
+            kernels=tuple(map(_kernel, kernels)) if kernels else record.kernels,
+            has_own_kernels=bool(kernels),
+            site_classes=site_classes,
+            epsilon=epsilon,
+            dimensions=dimensions,
+            seed=seed,
+            tolerance=record.own_tolerance or TOLERANCE,
+            max_steps=record.max_steps,
+        )
+
+    @property
+    def views(self) -> frozenset[str]:
+        """The views to compute: the method's own, and those that the kernels name."""
+        return self.method.views | {kernel.view for kernel in self.kernels}
+
+    @property
+    def mean_fuzzifier(self) -> float:
+        """The one fuzzifier that stands for an interval, as in validity indices."""
+        return sum(self.fuzzifier) / 2
 
     @property
     def temperatures(self) -> tuple[float, ...]:
         """The fuzzifiers as they act on log densities, scaled so that their middle gives the plain posterior."""
         low, high = self.fuzzifier
-        return (1.0,) if low == high else tuple(2 * (m - 1) / (low + high - 2) for m in (low, high))
-
-    @classmethod
-    def of(cls, clustering: Clustering) -> "Settings":
-        for key, reason in unhonoured(clustering).items():
-            raise ConfigError(
-                f"clustering.{key}: the method {clustering.method} {reason}; remove it or choose another method."
-            )
-        method, given = METHODS[clustering.method], clustering.fuzzifier
-        return cls(
-            name=clustering.method,
-            method=method,
-            fuzzifier=(given, given) if isinstance(given, float) else given or method.fuzzifier,
-            collaboration=DEFAULT_COLLABORATION if clustering.collaboration is None else clustering.collaboration,
-            kernels=tuple(clustering.kernels or method.kernels),
-            has_own_kernels=clustering.kernels is not None,
-            site_classes=clustering.site_classes,
-            epsilon=clustering.epsilon,
-            dimensions=clustering.dimensions,
-            seed=clustering.seed,
-        )
+        if low == high:
+            return (1.0,)
+        return tuple(2 * (fuzzifier - 1) / (low + high - 2) for fuzzifier in (low, high))
 
 
-def unhonoured(clustering: Clustering) -> dict[str, str]:
-    """The settings that the method cannot honour, with the reasons."""
-    method, reasons = METHODS[clustering.method], {}
-    if clustering.fuzzifier is not None:
-        low, high = (clustering.fuzzifier,) * 2 if isinstance(clustering.fuzzifier, float) else clustering.fuzzifier
-        if method is _CRISP:
+def unhonoured(method: str, given: Mapping[str, Any]) -> dict[str, str]:
+    """The keys of the `given` settings that the named method cannot honour, with the reasons."""
+    record = METHODS[method]
+    reasons = {}
+    if given.get("fuzzifier") is not None:
+        low, high = _interval(given["fuzzifier"])
+        if not record.has_fuzzifier:
             reasons["fuzzifier"] = "has no fuzzifier"
-        elif method.fixed_fuzzifier and (low, high) != method.fuzzifier:
+        elif record.fixed_fuzzifier and (low, high) != record.fuzzifier:
             reasons["fuzzifier"] = "holds for a fuzzifier of 2 only"
-        elif low != high and method.fuzzifier[0] == method.fuzzifier[1]:
+        elif low != high and not record.is_interval:
             reasons["fuzzifier"] = "takes one fuzzifier, not an interval"
-    if clustering.collaboration and not method.coupling:
+    if given.get("collaboration") and not record.coupling:
         reasons["collaboration"] = "pools its sites, so they cannot collaborate"
-    if clustering.kernels and not method.kernels:
+    kernel_count = len(given.get("kernels") or ())
+    if kernel_count and not record.kernels:
         reasons["kernels"] = "uses no kernels"
-    elif clustering.kernels and len(method.kernels) == 1 < len(clustering.kernels):
+    elif kernel_count > 1 and len(record.kernels) == 1:
         reasons["kernels"] = "takes one kernel"
-    if clustering.site_classes and method.coupling != "reclustered":
+    if given.get("site_classes") and record.coupling != "reclustered":
         reasons["site_classes"] = "has one class count for all sites"
-    if clustering.epsilon is not None and method.distance != Distance.INSENSITIVE:
+    if given.get("epsilon") is not None and record.distance != Distance.INSENSITIVE:
         reasons["epsilon"] = "has no insensitive zone"
-    if clustering.dimensions and not method.projected:
+    if given.get("dimensions") and not record.projected:
         reasons["dimensions"] = "does not project its features"
     return reasons
+
+
+def _interval(fuzzifier: float | Sequence[float]) -> tuple[float, float]:
+    low, high = fuzzifier if isinstance(fuzzifier, Sequence) else (fuzzifier, fuzzifier)
+    return float(low), float(high)
+
+
+def _kernel(fields: Mapping[str, Any] | Sequence[Any]) -> Kernel:
+    return Kernel(**fields) if isinstance(fields, Mapping) else Kernel(*fields)

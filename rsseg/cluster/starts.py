@@ -1,4 +1,9 @@
-"""Starting prototypes, and a local fit that does not lose clusters."""
+"""Where c-means starts, and how it recovers a lost cluster.
+
+`best_start` keeps the best of several rough fits to a sample, each seeded by greedy k-means++ (Arthur and
+Vassilvitskii 2007). `fit_prototypes` is a whole fit at one site from such a start, and `summarise` stands a few
+weighted centres in for many points. A `template` is `Prototypes` whose centres are yet to be found.
+"""
 
 from dataclasses import replace
 
@@ -9,44 +14,76 @@ from rsseg.cluster.engine import Options, Prototypes, State, iterate
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.sweep import Distance
 
-RESTARTS = 6
-_TRIAL_POINTS = 4096
-_TRIAL_OPTIONS = {"tolerance": 1e-2, "max_steps": 25}
+POINTS_A_CLUSTER = 40
+"""A sample grows with the clusters, so that each has about this many points."""
+_RESTARTS = 6
+"""The rough fits of which the best is kept."""
+_ROUGH_POINTS = 4096
+"""The sample of a rough fit, which needs only to rank the seedings."""
+_ROUGH_TOLERANCE = 1e-2
+_ROUGH_STEPS = 25
+_ROBUST_POWER = 0.25
+"""Whole squared distances would seed a robust method on the very outliers that it should ignore."""
 _RESEEDS = 3
+"""How often idle clusters may start again."""
+_RESEEDING_POINTS = 32_768
+"""The sample in which a cluster must be strongest somewhere."""
+_NEARLY_HARD = 1.05
+"""The fuzzifier at which c-means stands in for k-means."""
 
 
-def plain(features: int, fuzzifier: float) -> Prototypes:
-    """Type-1 Euclidean prototypes, yet to be given their centres."""
-    return Prototypes(np.empty((0, features)), (fuzzifier, fuzzifier), np.ones(features))
-
-
-def spread_seeds(points: Points, count: int, rng: np.random.Generator, power: float = 1) -> NDArray:
-    """Greedy weighted k-means++ (Arthur and Vassilvitskii 2007), on squared distances raised to `power`."""
-    values, weights = points.values - points.mean[:, None].astype(points.values.dtype), points.weights.astype(float)
-    chosen: list[int] = []
-    costs = np.full(points.count, np.inf)
-    for _ in range(count):
-        odds = weights * costs if chosen and weights @ costs > 0 else weights
-        draws = rng.random(2 + int(np.log(count)) if chosen else 1)
-        candidates = np.searchsorted(np.cumsum(odds), draws * odds.sum()).clip(max=points.count - 1)
-        trials = np.minimum(costs, squared_distances(values[:, candidates], values) ** power)
-        best = int((trials @ weights).argmin())
-        chosen.append(candidates[best])
-        costs = trials[best]
-    return points.values[:, chosen].T.astype(float)
+def fit_prototypes(
+    points: Points, template: Prototypes, count: int, options: Options, rng: np.random.Generator
+) -> tuple[State, list[float]]:
+    """Fit `count` prototypes to all of `points`. Also returns each update's movement."""
+    start = best_start(points, template, count, options, rng)
+    return iterate_with_reseeding(points, start, options, rng)
 
 
 def best_start(
-    points: Points, kind: Prototypes, count: int, options: Options, rng: np.random.Generator, restarts: int = RESTARTS
+    points: Points,
+    template: Prototypes,
+    count: int,
+    options: Options,
+    rng: np.random.Generator,
+    restarts: int = _RESTARTS,
 ) -> Prototypes:
-    """`count` prototypes like `kind`: the best of several rough fits to a sample."""
-    few = points.sample(max(_TRIAL_POINTS, 40 * count), rng)
-    rough = replace(options, uses_neighbours=False, **_TRIAL_OPTIONS)  # type: ignore[arg-type]
-    # Squared distances would seed a robust method on the very outliers that it should ignore.
-    power = 0.25 if kind.distance == Distance.INSENSITIVE else 1
-    seeds = [spread_seeds(few, count, rng, power) for _ in range(restarts)]
-    trials = [iterate(few, replace(kind, centres=centres), rough)[0] for centres in seeds]
+    """`count` prototypes like `template`: the best of several rough fits to a sample."""
+    sample = points.sample(max(_ROUGH_POINTS, POINTS_A_CLUSTER * count), rng)
+    rough = replace(options, uses_neighbours=False, tolerance=_ROUGH_TOLERANCE, max_steps=_ROUGH_STEPS)
+    power = _ROBUST_POWER if template.distance == Distance.INSENSITIVE else 1
+    trials = []
+    for _ in range(restarts):
+        seeds = spread_seeds(sample, count, rng, power)
+        state, _ = iterate(sample, replace(template, centres=seeds), rough)
+        trials.append(state)
     return min(trials, key=lambda trial: trial.objective).prototypes
+
+
+def euclidean_start(
+    points: Points, fuzzifier: float, count: int, rng: np.random.Generator, restarts: int = _RESTARTS
+) -> Prototypes:
+    """The `best_start` of plain FCM."""
+    template = Prototypes.euclidean(len(points.values), fuzzifier)
+    return best_start(points, template, count, Options(), rng, restarts)
+
+
+def spread_seeds(points: Points, count: int, rng: np.random.Generator, power: float = 1) -> NDArray:
+    """(cluster, feature) seeds by greedy weighted k-means++, on squared distances raised to `power`."""
+    centred = points.values - points.mean[:, None].astype(points.values.dtype)
+    weights = points.weights.astype(float)
+    draws_a_seed = 2 + int(np.log(count))
+    costs = np.full(points.count, np.inf)
+    chosen: list[int] = []
+    for _ in range(count):
+        odds = weights * costs if chosen and weights @ costs > 0 else weights
+        draws = rng.random(draws_a_seed if chosen else 1)
+        candidates = np.searchsorted(np.cumsum(odds), draws * odds.sum()).clip(max=points.count - 1)
+        candidate_costs = np.minimum(costs, squared_distances(centred[:, candidates], centred) ** power)
+        best = int((candidate_costs @ weights).argmin())
+        chosen.append(candidates[best])
+        costs = candidate_costs[best]
+    return points.values[:, chosen].T.astype(float)
 
 
 def iterate_with_reseeding(
@@ -54,25 +91,28 @@ def iterate_with_reseeding(
 ) -> tuple[State, list[float]]:
     """Like `iterate`, but a cluster that ends up strongest nowhere starts again at the worst-served point."""
     state, movements = iterate(points, start, options)
-    few = points.sample(8 * _TRIAL_POINTS, rng)
+    sample = points.sample(_RESEEDING_POINTS, rng)
     for _ in range(_RESEEDS):
         centres = state.prototypes.centres.copy()
-        idle = np.setdiff1d(np.arange(len(centres)), state.prototypes.memberships(few).argmax(0))
+        winners = state.prototypes.memberships(sample).argmax(0)
+        idle = np.setdiff1d(np.arange(len(centres)), winners)
         if not len(idle):
             break
         for cluster in idle:
-            centres[cluster] = few.values[:, (few.weights * squared_distances(centres.T, few.values).min(0)).argmax()]
+            costs = sample.weights * squared_distances(centres.T, sample.values).min(0)
+            centres[cluster] = sample.values[:, costs.argmax()]
         state, movements = iterate(points, replace(state.prototypes, centres=centres), options)
     return state, movements
 
 
 def summarise(points: Points, count: int, rng: np.random.Generator) -> Points:
-    """`count` k-means centres, each weighing as much as the points that it stands for."""
+    """At most `count` k-means centres, each weighing as much as the points that it stands for."""
     if points.count <= count:
         return points
-    nearly_hard = best_start(points, plain(len(points.values), 1.05), count, Options(), rng, restarts=1)
-    return weighted_centres(points, nearly_hard)
+    return weighted_centres(points, euclidean_start(points, _NEARLY_HARD, count, rng, restarts=1))
 
 
 def weighted_centres(points: Points, prototypes: Prototypes) -> Points:
-    return Points.of(prototypes.centres.T.astype(points.values.dtype), prototypes.memberships(points) @ points.weights)
+    """The prototypes as points, each weighing its share of `points`."""
+    weights = prototypes.memberships(points) @ points.weights
+    return Points.of(prototypes.centres.T.astype(points.values.dtype), weights)

@@ -1,28 +1,41 @@
 """One fused pass of weighted c-means: distances, memberships and prototype sums, a block of points at a time.
 
+`sweep` is the compiled loop, and `engine.Prototypes.sweep` prepares its arguments; it checks no shapes itself.
 Points are (feature, point), in float32 or float64, and no (cluster, point) matrix is made unless one is asked for.
 An array with no rows switches its option off. docs/methods.md has the equations.
 """
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from rsseg.core.jit import compiled, inlined
-from rsseg.core.simd import LANES, exp, full, load, log, sqrt, store, total, where
+from rsseg.core.simd import LANES, aligned_zeros, exp, full, load, log, sqrt, store, total, where
 
 BLOCK = 256
+"""The points worked on at once; few enough for their distances and memberships to stay in the fastest cache."""
 _TINY = 1e-18
+"""The least membership or weight. Its square is still a normal float32, and smaller numbers are slow."""
+_LEAST_SIMILARITY = 1e-6
+"""For points beyond the range that the similarity index was scaled to."""
 
 
 class Distance(IntEnum):
+    """How far a point is from a prototype. Models save these numbers."""
+
     SQUARED = 0
+    """The weighted sum of squared differences."""
     INSENSITIVE = 1
+    """The sum of the absolute differences beyond epsilon."""
     SIMILARITY = 2
+    """The inverse square of the similarity index, which is 1 - Euclidean distance / features."""
 
 
 class Geometry(NamedTuple):
+    """The fields of `Prototypes`, in the types that the compiled loop takes."""
+
     centres: NDArray
     """(cluster, feature)"""
     feature_weights: NDArray
@@ -59,6 +72,22 @@ class Sums(NamedTuple):
     objective: NDArray
     """(1,)"""
 
+    @classmethod
+    def zeros(cls, clusters: int, features: int, want_sums: bool, want_squares: bool) -> Self:
+        """Ready for `sweep`, which skips all sums if `mass` is empty, and the squares if `squares` is."""
+        return cls(
+            mass=np.zeros(clusters if want_sums else 0),
+            moments=np.zeros((clusters, features)),
+            squares=np.zeros(features if want_squares else 0),
+            end_shifts=np.zeros((2, 2, clusters, features)),
+            objective=np.zeros(1),
+        )
+
+
+def new_scratch(clusters: int, features: int, dtype: DTypeLike) -> NDArray:
+    """Room for one block's features, distances, lower memberships and upper memberships."""
+    return aligned_zeros((4, max(clusters, features), BLOCK), dtype)
+
 
 @compiled
 def sweep(
@@ -75,11 +104,13 @@ def sweep(
 ) -> None:
     """Add the points `first:last` to `sums`, and write their memberships to (bound, cluster, point) `bounds`.
 
-    `ends` is (end, cluster, feature), and `scratch` (4, features or clusters, BLOCK).
+    `ends` is (end, cluster, feature), and `scratch` comes from `new_scratch`.
     """
     clusters, features = geometry.centres.shape
-    block, distances, lower = scratch[0, :features], scratch[1, :clusters], scratch[2, :clusters]
     is_interval = geometry.low_fuzzifier != geometry.high_fuzzifier
+    block = scratch[0, :features]
+    distances = scratch[1, :clusters]
+    lower = scratch[2, :clusters]
     upper = scratch[3, :clusters] if is_interval else lower
     for start in range(first, last, BLOCK):
         size = min(BLOCK, last - start)
@@ -95,13 +126,14 @@ def sweep(
         if len(sums.mass):
             fuzzifier = (geometry.low_fuzzifier + geometry.high_fuzzifier) / 2
             _weigh(lower, upper, is_interval, weights, start, size, fuzzifier, influence)
-            _add(block, size, distances, lower, sums)
+            _add_sums(block, size, distances, lower, sums)
             if len(ends):
                 _add_ends(block, size, upper, ends, sums.end_shifts)
 
 
 @inlined
 def _power(base: Any, exponent: float) -> Any:
+    """The usual exponents need no logarithm."""
     if exponent == 1:
         return base
     if exponent == 2:
@@ -113,7 +145,9 @@ def _power(base: Any, exponent: float) -> Any:
 
 @inlined
 def _distances(block: NDArray, size: int, geometry: Geometry, out: NDArray) -> None:
-    centres, feature_weights = geometry.centres, geometry.feature_weights
+    """Fill (cluster, point) `out`."""
+    centres = geometry.centres
+    feature_weights = geometry.feature_weights
     for cluster in range(len(centres)):
         if geometry.distance == Distance.INSENSITIVE.value:
             for point in range(0, size, LANES):
@@ -125,17 +159,19 @@ def _distances(block: NDArray, size: int, geometry: Geometry, out: NDArray) -> N
             continue
         # Two vectors at a time hide the additions' latency; BLOCK leaves room for an odd one out.
         for point in range(0, size, 2 * LANES):
-            distance = following = full(block, 0)
+            distance = next_distance = full(block, 0)
             for feature in range(len(block)):
-                centre, weight = centres[cluster, feature], feature_weights[feature]
-                gap, next_gap = load(block, (feature, point)) - centre, load(block, (feature, point + LANES)) - centre
+                centre = centres[cluster, feature]
+                weight = feature_weights[feature]
+                gap = load(block, (feature, point)) - centre
+                next_gap = load(block, (feature, point + LANES)) - centre
                 distance += gap * weight * gap
-                following += next_gap * weight * next_gap
+                next_distance += next_gap * weight * next_gap
             store(out, (cluster, point), distance)
-            store(out, (cluster, point + LANES), following)
+            store(out, (cluster, point + LANES), next_distance)
         if geometry.distance == Distance.SIMILARITY.value:
             for point in range(0, size, LANES):
-                similarity = max(1 - sqrt(load(out, (cluster, point))) / len(block), 1e-6)
+                similarity = max(1 - sqrt(load(out, (cluster, point))) / len(block), _LEAST_SIMILARITY)
                 store(out, (cluster, point), 1 / (similarity * similarity))
 
 
@@ -147,9 +183,11 @@ def _memberships(distances: NDArray, size: int, fuzzifier: float, out: NDArray) 
         least = load(distances, (0, point))
         for cluster in range(1, len(distances)):
             least = min(least, load(distances, (cluster, point)))
-        least, whole = max(least, _TINY * _TINY), full(distances, 0)
+        least = max(least, _TINY * _TINY)
+        whole = full(distances, 0)
         for cluster in range(len(distances)):
-            share = _power(max(least / max(load(distances, (cluster, point)), least), _TINY), exponent)
+            nearness = least / max(load(distances, (cluster, point)), least)
+            share = _power(max(nearness, _TINY), exponent)
             store(out, (cluster, point), share)
             whole += share
         factor = 1 / whole
@@ -160,20 +198,23 @@ def _memberships(distances: NDArray, size: int, fuzzifier: float, out: NDArray) 
 @inlined
 def _bound(lower: NDArray, upper: NDArray, start: int, size: int, influence: Influence, bounds: NDArray) -> None:
     """Order the two memberships, then apply the neighbours and the peers. `lower` and `upper` may be one array."""
-    prior, pull = influence.prior, influence.pull
+    prior = influence.prior
+    pull = influence.pull
     for point in range(0, size, LANES):
         whole = full(lower, 0)
         for cluster in range(len(prior)):
             middle = (load(lower, (cluster, point)) + load(upper, (cluster, point))) * 0.5
             whole += middle * max(load(prior, (cluster, start + point)), _TINY)
         for cluster in range(len(lower)):
-            one, other = load(lower, (cluster, point)), load(upper, (cluster, point))
+            one = load(lower, (cluster, point))
+            other = load(upper, (cluster, point))
             low, high = min(one, other), max(one, other)
             if len(prior):
                 factor = max(load(prior, (cluster, start + point)), _TINY) / whole
                 low, high = min(low * factor, 1), min(high * factor, 1)
             if len(pull):
-                peers, factor = load(pull, (cluster, start + point)), full(lower, 1 / (1 + influence.strength))
+                peers = load(pull, (cluster, start + point))
+                factor = full(lower, 1 / (1 + influence.strength))
                 low, high = (low + peers) * factor, (high + peers) * factor
             store(lower, (cluster, point), low)
             store(upper, (cluster, point), high)
@@ -196,22 +237,24 @@ def _weigh(
     """Turn `lower` into the prototype weights and, for intervals, `upper` into half their range."""
     for cluster in range(len(lower)):
         for point in range(0, size, LANES):
-            weight, membership = load(weights, (start + point,)), load(lower, (cluster, point))
+            weight = load(weights, (start + point,))
+            membership = load(lower, (cluster, point))
             powered = _power(membership, fuzzifier)
             if is_interval:
                 half_range = (_power(load(upper, (cluster, point)), fuzzifier) - powered) * 0.5
                 store(upper, (cluster, point), half_range * weight)
                 powered += half_range
             if len(influence.pull_squares):
-                powered += membership * (
-                    membership * influence.strength - 2 * load(influence.pull, (cluster, start + point))
-                )
+                # sum b (u - t)^2, multiplied out
+                peers = load(influence.pull, (cluster, start + point))
+                powered += membership * (membership * influence.strength - 2 * peers)
                 powered += load(influence.pull_squares, (cluster, start + point))
             store(lower, (cluster, point), max(powered, _TINY) * weight)
 
 
 @inlined
-def _add(block: NDArray, size: int, distances: NDArray, weights: NDArray, sums: Sums) -> None:
+def _add_sums(block: NDArray, size: int, distances: NDArray, weights: NDArray, sums: Sums) -> None:
+    """Add one block with its (cluster, point) prototype `weights`, whose first row this may overwrite."""
     for cluster in range(len(weights)):
         mass = objective = full(block, 0)
         for point in range(0, size, LANES):
@@ -219,6 +262,7 @@ def _add(block: NDArray, size: int, distances: NDArray, weights: NDArray, sums: 
             objective += load(weights, (cluster, point)) * load(distances, (cluster, point))
         sums.mass[cluster] += total(mass)
         sums.objective[0] += total(objective)
+        # Two features at a time; an odd last one is paired with itself, and its second sum counts zero times.
         for feature in range(0, len(block), 2):
             following = min(feature + 1, len(block) - 1)
             moment = next_moment = full(block, 0)
@@ -229,6 +273,7 @@ def _add(block: NDArray, size: int, distances: NDArray, weights: NDArray, sums: 
             sums.moments[cluster, feature] += total(moment)
             sums.moments[cluster, following] += total(next_moment) * (following - feature)
     if len(sums.squares):
+        # The squares are summed over clusters, so the weights can be added up first.
         for cluster in range(1, len(weights)):
             for point in range(0, size, LANES):
                 store(weights, (0, point), load(weights, (0, point)) + load(weights, (cluster, point)))
@@ -245,12 +290,15 @@ def _add_ends(block: NDArray, size: int, half_ranges: NDArray, ends: NDArray, sh
     """Points beyond an end take their upper weight, and the others their lower."""
     for cluster in range(len(half_ranges)):
         for feature in range(len(block)):
-            left, right = ends[0, cluster, feature], ends[1, cluster, feature]
+            left = ends[0, cluster, feature]
+            right = ends[1, cluster, feature]
             left_mass = left_moment = right_mass = right_moment = full(block, 0)
             for point in range(0, size, LANES):
-                value, up = load(block, (feature, point)), load(half_ranges, (cluster, point))
+                value = load(block, (feature, point))
+                up = load(half_ranges, (cluster, point))
                 down = up * -1
-                to_left, to_right = where(value <= left, up, down), where(right <= value, up, down)
+                to_left = where(value <= left, up, down)
+                to_right = where(right <= value, up, down)
                 left_mass += to_left
                 left_moment += to_left * value
                 right_mass += to_right

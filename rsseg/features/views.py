@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.links import Links
-from rsseg.cluster.points import Points
+from rsseg.cluster.points import Links, Points
 from rsseg.features.band_group import BandGroup, by_cell
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.class_count import fit_counted
 from rsseg.cluster.classifier import LocalResidual
-from rsseg.cluster.methods.semi_supervised import fit_to_examples
-from rsseg.cluster.outcome import FitResult
+from rsseg.cluster.methods.base import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Anchoring, Merged, Rule
 from rsseg.cluster.settings import Settings
@@ -69,13 +68,11 @@ def fit_model(
         clusters, order = legend_of_clusters(class_spectra[0], band_names)
 
     spectra = points.with_values(points.values[training.feature_space.spectrum_rows])
-    fuzzifier = sum(clustering.fuzzifier) / 2
+    fuzzifier = clustering.mean_fuzzifier
     diagnostics = _diagnostics(clustered, training, settings, clustering)
     diagnostics["granule_size"] = tiling.cell_size**2
     diagnostics["validity"] = validity_indices(spectra.values, spectra.weights, memberships[order], fuzzifier)
     strength = max(clustering.collaboration, _LEAST_ANCHOR) if clustering.method.coupling else 0.0
-    is_adaptive = clustering.name == "adaptive"
-    smoothing = "diffusion" if is_adaptive else "product" if clustering.method.points == "neighbours" else "none"
     return Model(
         key=key,
         settings=settings.model_dump(mode="json", include=set(FIT_SECTIONS)) | {"groups": settings.sites.groups},
@@ -86,7 +83,7 @@ def fit_model(
         rule=_reordered(result.shared, order),
         adaptation=Adaptation(Anchoring(strength)),
         fuzzifier=fuzzifier,
-        smoothing=SMOOTHINGS[smoothing],
+        smoothing=SMOOTHINGS[clustering.method.smoothing],
         clusters=clusters,
         legend_entries=(),
         class_spectra=class_spectra[:, order],
@@ -109,7 +106,8 @@ def _cluster(
 
     gathered = gather_samples(samples, training.labelled, training.feature_space, workers)
     present, renumbered = np.unique(gathered.classes, return_inverse=True)
-    result, local_residuals = fit_to_examples(sites, views, gathered._replace(classes=renumbered), clustering)
+    gathered = gathered._replace(classes=renumbered)
+    result, local_residuals = clustering.method.fit_with_samples(sites, views, gathered, clustering)
     notes = []
     if absent := [entry.name for index, entry in enumerate(samples.classes) if index not in present]:
         notes.append(f"No sample of {', '.join(absent)} lies on a valid pixel, so the legend lacks it.")

@@ -38,6 +38,8 @@ _MOST_GRANULES = 64_000
 _MOST_VALUES = 2_500_000
 """Granules x bands, which bounds the sample of a hyperspectral scene."""
 _NOTED_CLOUD_SHARE = 0.02
+_CONTEXT = FeatureSpace.steps
+"""The cells sampled around each patch: the reach of the features that are about to be fitted."""
 
 
 class Site(NamedTuple):
@@ -48,10 +50,6 @@ class Site(NamedTuple):
     points: Points
     means: NDArray
     """(band, point), on the common scale."""
-
-
-_CONTEXT = FeatureSpace.steps
-"""The cells sampled around each patch: the reach of the features that are about to be fitted."""
 
 
 class NormalisedScene(NamedTuple):
@@ -153,7 +151,7 @@ def _fit_feature_space(
 
     ends = np.vstack([gain_offset(granulated.surveyed.limits.T).T for granulated, gain_offset in scenes])
     limits = np.array([ends.min(0), ends.max(0)])
-    views = {kernel.view for kernel in clustering.kernels}
+    views = clustering.views
     has_texture = "texture" in views if settings.features.texture is None else bool(settings.features.texture)
     components = None if clustering.method.projected else COMPONENTS  # a random projection takes their place
     fitted = [

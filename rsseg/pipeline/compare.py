@@ -5,6 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from rsseg.cluster.methods.table import METHODS
 from rsseg.cluster.settings import unhonoured
 from rsseg.config.load import load_config
 from rsseg.config.schema import Config
@@ -68,12 +69,14 @@ def _trial(config: Config, cache: Path, method: str, count: str | None) -> Confi
     name = method if count is None else f"{method}-{count}"
     changes = [f"clustering.method={method}", *([f"clustering.classes={count}"] if count else ())]
     trial = load_config(config, changes)
-    unused = dict.fromkeys(unhonoured(trial.clustering))
+    unused = dict.fromkeys(unhonoured(trial.clustering.method, trial.clustering.model_dump()))
     return trial.model_copy(
         update={
             "output": str(Path(config.output, "compare", name)),
             "clustering": trial.clustering.model_copy(update=unused),
-            "granules": trial.granules.model_copy(update={"size": None} if method == "mkcfcm" else {}),
+            "granules": trial.granules.model_copy(
+                update={"size": None} if METHODS[trial.clustering.method].granule_size else {}
+            ),
             "compute": trial.compute.model_copy(update={"cache": str(cache), "keep_cache": True}),
             "products": [],
         }

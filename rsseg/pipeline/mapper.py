@@ -39,9 +39,8 @@ class Plan:
             if not config.legend:
                 config = config.model_copy(update={"legend": list(model.legend_entries)})
         samples = open_labels(config.samples.path, config.samples.field, config.samples.crs) if config.samples else None
-        return cls(
-            config, None if model else Settings.of(config.clustering), model, samples, open_regions(config.sites)
-        )
+        settings = None if model else Settings.of(**config.clustering.model_dump(exclude={"classes"}))
+        return cls(config, settings, model, samples, open_regions(config.sites))
 
     def prepare(self, batch: Batch, cache: Path) -> None:
         """Check the plan against the surveyed scenes, and choose their granules."""
@@ -59,7 +58,7 @@ class Plan:
                 f"classes: only {distinct} differ. Ask for fewer classes, "
                 "or check that it is imagery and not a class map."
             )
-        per_pixel = self.settings is not None and self.settings.method.points == "pixels"
+        per_pixel = self.settings is not None and self.settings.method.granule_size == 1
         batch.plan_granules(cache, self.model, expected_classes(self.config, self.samples), per_pixel)
         batch.require_disk(
             cache,

@@ -1,29 +1,25 @@
 """What is particular to each method, through the estimator."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris, make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
 from sklearn.utils.estimator_checks import check_estimator
 
 from rsseg import ConfigError, FuzzyClustering
-from rsseg.cluster.engine import Options, iterate, kernel_weights
-from rsseg.cluster.kernels import Embedding, Views
+from rsseg.cluster.engine import Options, Prototypes, iterate, kernel_weights
+from rsseg.cluster.kernels import Embedding, Kernel, Views
+from rsseg.cluster.methods.table import METHODS
 from rsseg.cluster.points import Points
-from rsseg.cluster.settings import METHODS
-from rsseg.cluster.starts import best_start, plain
-from rsseg.config.schema import Kernel, MethodName
+from rsseg.cluster.starts import best_start, euclidean_start
 
 IRIS = load_iris().data
 CENTRES = np.array([[0, 0], [5, 9], [10, 0.0]])
 X, TRUTH = make_blobs(3000, centers=CENTRES, random_state=0)
-
-
-def test_every_name_in_the_schema_is_a_method():
-    assert set(get_args(MethodName)) == set(METHODS)
 
 
 def test_scikit_learn_s_checks_pass_but_for_those_that_kmeans_is_excused():
@@ -62,6 +58,21 @@ def test_with_one_site_and_one_fuzzifier_these_are_fcm(method):
     )
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["kmeans", "gmm", "fcm"])
+def test_max_iter_and_tol_decide_when_a_fit_stops(method):
+    def iterations(**stopping):
+        return FuzzyClustering(5, method, **stopping).fit(X).n_iter_
+
+    assert iterations(max_iter=2) == 2
+    assert iterations(tol=0.1) < iterations(tol=1e-6)
+
+
+def test_by_default_the_baselines_stop_as_scikit_learn_s_do():
+    assert FuzzyClustering(5, "kmeans").fit(X).n_iter_ == KMeans(5, n_init=4, random_state=0).fit(X).n_iter_
+    assert FuzzyClustering(5, "gmm").fit(X).n_iter_ == GaussianMixture(5, random_state=0).fit(X).n_iter_
+
+
 def test_efcm_resists_outliers_that_move_fcm():
     dirty = np.vstack([X[:600], np.random.default_rng(0).normal([16, 22], 1, (24, 2))])
     fcm, efcm = (
@@ -72,7 +83,7 @@ def test_efcm_resists_outliers_that_move_fcm():
 
 def test_intervals_widen_with_the_fuzzifiers_gap():
     points = Points.of(IRIS.T)
-    start = best_start(points, plain(4, 2), 3, Options(), np.random.default_rng(0))
+    start = euclidean_start(points, 2, 3, np.random.default_rng(0))
     fits = [iterate(points, replace(start, fuzzifier=(2 - gap, 2 + gap)), Options())[0] for gap in (0.1, 0.3, 0.6)]
     assert (np.diff([0, *(np.diff(fit.prototypes.bounds(points), axis=0).mean() for fit in fits)]) > 0.01).all()
     assert (np.diff([0, *(np.diff(fit.ends, axis=0).mean() for fit in fits)]) > 0.01).all()
@@ -97,7 +108,7 @@ def test_kernel_weights(other_view, low, high):
     kernels = [Kernel(kind="gaussian"), Kernel(kind="gaussian", view="texture")]
     embedding = Embedding.of_kernels(kernels, Views(range(2), texture=range(2, len(points.values))), [points], rng)
     embedded, options = embedding(points), Options(embedding.blocks)
-    kind = replace(plain(0, 2), feature_weights=np.full(sum(embedding.blocks), 0.25))
+    kind = replace(Prototypes.euclidean(0, 2), feature_weights=np.full(sum(embedding.blocks), 0.25))
     state, _ = iterate(embedded, best_start(embedded, kind, 3, options, rng), options)
     assert low < kernel_weights(state.prototypes, embedding.blocks)[1] < high
 

@@ -4,11 +4,11 @@ import naive
 import numpy as np
 import pytest
 
-from rsseg.cluster.band_sites import collaborate_on_bands, shares_in_mean
-from rsseg.cluster.collaboration import MAX_PEERS, collaborate, exchange, peers_of
+from rsseg.cluster.collaboration import MAX_PEERS, collaborate, collaborate_on_bands, exchange, peers_of, shares_in_mean
 from rsseg.cluster.engine import KERNEL_FLOOR, Options, Prototypes, State, iterate, kernel_weights, update
 from rsseg.cluster.kernels import FeatureMap
 from rsseg.cluster.points import Points
+from rsseg.cluster.rules import Anchoring
 from rsseg.cluster.starts import iterate_with_reseeding
 from rsseg.core.workers import start_workers
 
@@ -173,6 +173,15 @@ def test_a_fuzzifier_near_one_and_a_point_on_a_prototype_do_not_overflow(dtype):
     rule = Prototypes(CENTRES * 1e4, (1.0001, 1.0001), np.ones(4))
     memberships = rule.memberships(Points.of(np.vstack([CENTRES * 1e4, CENTRES * 1e4 + 1]).T.astype(dtype)))
     np.testing.assert_allclose(memberships, np.hstack([np.eye(3)] * 2), atol=1e-6)
+
+
+def test_anchoring_takes_its_strength_and_steps_from_its_argument():
+    x, w = blobs(shift=1.0)
+    rule = start((2, 2))
+    weights = naive.local_weights(x, w / w.sum(), rule.centres, 2, 2)[0]
+    anchor_mass = 0.6 / len(rule.centres)
+    expected = (weights.T @ x + anchor_mass * rule.centres) / (weights.sum(0)[:, None] + anchor_mass)
+    np.testing.assert_allclose(rule.anchored(Points.of(x.T, w), Anchoring(0.6, steps=1)).centres, expected)
 
 
 def test_merged_prototypes_are_reseeded():

@@ -9,7 +9,7 @@ from running import agreement, config, maps, scene
 from synthetic import BANDS, SAMPLE, image_of, patches, read_band, write_raster
 
 import rsseg
-from rsseg.cluster.settings import METHODS
+from rsseg.cluster.methods.table import METHODS
 from rsseg.granules import tiles
 from rsseg.model import predict
 
@@ -48,7 +48,7 @@ def test_workers_and_tiles_leave_no_trace_and_region_borders_no_line(tmp_path, m
     monkeypatch.setattr(tiles, "_TILE_CELLS", (48, 48))
     monkeypatch.setattr(predict, "_MEMBERSHIPS", 2000)
     (tiled,) = maps(tmp_path, RALEIGH, None, "tiled", sites=REGIONS, model=tmp_path / "out/model.rsseg")
-    assert (tiled != whole).mean() < 5e-4  # a stray's only like neighbour may lie in the next tile
+    assert (tiled != whole).mean() < 5e-4  # a thin feature's only like neighbour may lie in the next tile
     edges = (whole[50:390, 1:] != whole[50:390, :-1]).mean(0)
     assert edges[242:247].max() < 2 * edges[215:275].mean()
 

@@ -2,24 +2,28 @@
 class refines them, and the likeliest wins. Sites then adapt it, anchored to each other.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from rsseg.cluster.engine import Prototypes, iterate
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Views
+from rsseg.cluster.methods.base import FitResult, convergence
 from rsseg.cluster.methods.cmeans import EmbeddedSites, fit_cmeans
 from rsseg.cluster.mixture import Mixture, MixtureData, adapt_sites, covariance_floor, estimate, posterior
-from rsseg.cluster.outcome import FitResult, convergence
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Rule
-from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import spread_seeds
 from rsseg.core.workers import Workers
+
+if TYPE_CHECKING:
+    from rsseg.cluster.settings import Settings
 
 _TRIALS, _TRIAL_POINTS = 8, 6000
 _CMEANS_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 10, 15, 60
@@ -80,7 +84,9 @@ def fit_adaptive(
 
 def _trial(problem: MixtureData, space: EmbeddedSites, clusters: int, rng: np.random.Generator) -> _Trial:
     (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS, workers=Workers())
-    start = iterate(embedded, replace(space.kind, centres=spread_seeds(embedded, clusters, rng)), options)[0].prototypes
+    start = iterate(embedded, replace(space.template, centres=spread_seeds(embedded, clusters, rng)), options)[
+        0
+    ].prototypes
     classes = estimate(problem.points, Points.of(start.memberships(embedded)).padded_values, problem.floor)
     classes = problem.refined(classes, _TRIAL_STEPS)[0]
     return _Trial(problem.log_likelihood(classes), classes, start)

@@ -1,37 +1,51 @@
-"""The one way into clustering, for the pipeline and the estimator alike."""
+"""What all methods have in common: how one is called (`fit_clusters`), and what it hands back (`FitResult`).
+
+The table of methods imports the families, and `settings` imports the table. So this module and the families import
+`Settings` for their annotations only.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rsseg.cluster.improved_fcm import fit_improved_fcm
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.methods.adaptive import fit_adaptive
-from rsseg.cluster.methods.baselines import fit_gmm, fit_kmeans
-from rsseg.cluster.methods.cmeans import fit_cmeans
-from rsseg.cluster.methods.density import fit_density_peaks, fit_nca
-from rsseg.cluster.methods.fbacn import fit_fbacn
-from rsseg.cluster.outcome import FitResult
 from rsseg.cluster.points import Points
-from rsseg.cluster.settings import Settings
+from rsseg.cluster.rules import Rule
 
-_OWN_PROCEDURES = {
-    "improved-fcm": fit_improved_fcm,
-    "fbacn": fit_fbacn,
-    "nca": fit_nca,
-    "density-peaks": fit_density_peaks,
-    "kmeans": fit_kmeans,
-    "gmm": fit_gmm,
-}
+if TYPE_CHECKING:
+    from rsseg.cluster.settings import Settings
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """The rules that a fit made, and its account of itself."""
+
+    shared: Rule
+    """The rule of all sites together, for points that belong to none."""
+    by_site: list[Rule] = field(default_factory=list)
+    """Empty where the sites were pooled."""
+    record: dict[str, Any] = field(default_factory=dict)
+    """How the fit went, as JSON for the report."""
 
 
 def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings) -> FitResult:
-    """Several `groups` of features make band sites. A method with no coupling pools its sites, of either kind."""
-    rng = np.random.default_rng(settings.seed)
-    if not settings.method.coupling:
-        sites, groups = [Points.pooled(sites)], groups if len(groups) == 1 else [Views(range(len(sites[0].values)))]
-    elif len(groups) > 1:
+    """Fit the method of `settings`. Several `groups` of features make band sites, which hold all the points each.
+
+    A method with no coupling is given one site and one group, however many there are of either.
+    """
+    has_band_sites = len(groups) > 1
+    is_coupled = settings.method.coupling is not None
+    if has_band_sites or not is_coupled:
         sites = [Points.pooled(sites)]
-    if settings.name in _OWN_PROCEDURES:
-        return _OWN_PROCEDURES[settings.name](sites[0], clusters, settings, rng)
-    return (fit_adaptive if settings.name == "adaptive" else fit_cmeans)(sites, groups, clusters, settings, rng)
+    if has_band_sites and not is_coupled:
+        groups = [Views(range(len(sites[0].values)))]
+    return settings.method.fit(sites, groups, clusters, settings, np.random.default_rng(settings.seed))
+
+
+def convergence(movements: list[float], tolerance: float) -> dict[str, Any]:
+    """The `convergence` entry of a record, from the movement of each iteration."""
+    return {"converged": movements[-1] <= tolerance, "iterations": len(movements), "movement": movements}

@@ -1,184 +1,221 @@
-"""Runs a row of the c-means table: its feature space, its points and its coupling between sites."""
+"""The c-means family: FCM and its interval, kernel, collaborative, robust and large-data variants.
 
-from collections.abc import Sequence
+`fit_cmeans` serves them all, by the options in the method's record. It first puts the sites into the columns that the
+method clusters (`EmbeddedSites`), and then fits a lone site, collaborating sites or band sites.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rsseg.cluster.band_sites import collaborate_on_bands, shares_in_mean
-from rsseg.cluster.collaboration import Collaboration, collaborate, consensus, overclustered, published_points
+from rsseg.cluster.collaboration import (
+    Collaboration,
+    collaborate,
+    collaborate_on_bands,
+    consensus,
+    overclustered,
+    published_points,
+    shares_in_mean,
+)
 from rsseg.cluster.engine import Options, Prototypes, State, iterate, kernel_weights
-from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Views
-from rsseg.cluster.methods import large_data
-from rsseg.cluster.outcome import FitResult, convergence
+from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Kernel, Views
+from rsseg.cluster.methods.base import FitResult, convergence
+from rsseg.cluster.methods.large_data import default_dimensions, random_projection, shuffled_parts
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Merged, Rule
-from rsseg.cluster.settings import Settings
 from rsseg.cluster.starts import best_start, iterate_with_reseeding
 from rsseg.cluster.sweep import Distance
-from rsseg.config.schema import Kernel
 from rsseg.errors import ConfigError
 
+if TYPE_CHECKING:
+    from rsseg.cluster.settings import Settings
+
+LocalFit = Callable[[Points, Prototypes, int, Options, np.random.Generator], tuple[State, list[float]]]
+"""Fits a number of prototypes like a template to one site's points, as `starts.fit_prototypes` does."""
+
 _DEALT_SITES = 4
+"""A projecting method deals the points of a lone site to this many, which then collaborate."""
 _EPSILON_SPREADS = 0.1
+"""The default half-width of the insensitive zone, in the features' mean standard deviation."""
 
 
 class EmbeddedSites:
-    """The columns in which a method clusters, and the sites' points in them."""
+    """The sites' points in the columns that a method clusters, with the engine's `options` and `template` for them.
+
+    A kernel method's columns come from its kernels' views alone, whatever other views there are.
+    """
 
     def __init__(self, sites: Sequence[Points], views: Views, settings: Settings, rng: np.random.Generator) -> None:
         self.notes: list[str] = []
-        self.kernels = usable_kernels(settings, views)
+        self.kernels = _usable_kernels(settings, views)
         self.embedding: Embedding | None = None
+        blocks: tuple[int, ...] = ()
         if self.kernels:
             self.embedding = Embedding.of_kernels(self.kernels, views, sites, rng)
+            blocks = self.embedding.blocks
         elif settings.method.projected:
-            self.embedding = Embedding(
-                (large_data.random_projection(views.rows, self._dimensions(sites, views, settings), rng),)
-            )
+            dimensions = settings.dimensions
+            if not dimensions:
+                dimensions, self.notes = default_dimensions(sum(site.count for site in sites), len(views.rows))
+            self.embedding = Embedding((random_projection(views.rows, dimensions, rng),))
         elif len(views.rows) < len(sites[0].values):
             self.embedding = Embedding((FeatureMap.linear(views.rows, np.eye(len(views.rows))),))
-        self.sites = [self.embedding(site) if self.embedding else site for site in sites]
 
-        blocks = self.embedding.blocks if self.embedding and self.kernels else ()
-        uses_neighbours = settings.method.points == "neighbours"
-        self.options = Options(blocks, uses_neighbours, settings.tolerance, settings.max_steps, settings.workers)
-        feature_weights = np.full(len(self.sites[0].values), max(len(blocks), 1) ** -2.0)
-        if settings.method.distance == Distance.SIMILARITY:
-            extent = np.ptp(self.sites[0].values, axis=1).astype(float)
-            feature_weights = np.divide(1, extent**2, out=np.zeros_like(extent), where=extent > 0)
-        epsilon = settings.epsilon or 0.0
-        if settings.method.distance == Distance.INSENSITIVE and settings.epsilon is None:
-            epsilon = _EPSILON_SPREADS * float(np.sqrt(self.sites[0].variances.mean()))
-        self.kind = Prototypes(np.zeros((0, 0)), settings.fuzzifier, feature_weights, settings.method.distance, epsilon)
+        self.sites = [self.embedding(site) if self.embedding else site for site in sites]
+        self.options = Options(
+            blocks, settings.method.uses_neighbours, settings.tolerance, settings.max_steps, settings.workers
+        )
+        self.template = Prototypes(
+            centres=np.zeros((0, 0)),
+            fuzzifier=settings.fuzzifier,
+            feature_weights=_first_feature_weights(self.sites[0], len(blocks), settings.method.distance),
+            distance=settings.method.distance,
+            epsilon=_epsilon(self.sites[0], settings),
+        )
 
     def rule(self, rule: Rule) -> Rule:
-        """`rule`, for points that are not yet in this space."""
+        """`rule`, for points that are not yet in these columns."""
         return Embedded(self.embedding, rule) if self.embedding else rule
 
     def weights_by_kernel(self, prototypes: Prototypes) -> dict[str, float]:
+        """The learnt weights, by the kernels' titles."""
         if not self.kernels:
             return {}
-        names = [f"{k.kind} on {k.view}" + (f", width {k.width:g}" if k.width != 1 else "") for k in self.kernels]
-        return dict(zip(names, kernel_weights(prototypes, self.options.blocks).tolist(), strict=True))
-
-    def _dimensions(self, sites: Sequence[Points], views: Views, settings: Settings) -> int:
-        bound, features = large_data.johnson_lindenstrauss(sum(site.count for site in sites)), len(views.rows)
-        if settings.dimensions or bound < features:
-            return settings.dimensions or bound
-        self.notes.append(
-            f"The Johnson-Lindenstrauss bound of {bound} columns is no smaller than the {features} features, "
-            f"so they are projected to {large_data.FALLBACK_DIMENSIONS}; clustering.dimensions sets another number."
-        )
-        return large_data.FALLBACK_DIMENSIONS
-
-
-def usable_kernels(settings: Settings, views: Views) -> list[Kernel]:
-    for kernel in settings.kernels if settings.has_own_kernels else ():
-        if not getattr(views, kernel.view):
-            raise ConfigError(f"clustering.kernels: this data has no {kernel.view} view; remove that kernel.")
-    return [kernel for kernel in settings.kernels if getattr(views, kernel.view)]
+        weights = kernel_weights(prototypes, self.options.blocks).tolist()
+        return {kernel.title: weight for kernel, weight in zip(self.kernels, weights, strict=True)}
 
 
 def fit_cmeans(
     sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
 ) -> FitResult:
     """Several `groups` of features make band sites; otherwise each of `sites` is one."""
-    if len(groups) > 1:
-        if settings.site_classes:
-            raise ConfigError(
-                "clustering.site_classes: band sites share their granules, and so their classes; remove it."
-            )
-        return _fit_band_sites(
-            [EmbeddedSites(sites, views, settings, rng) for views in groups], clusters, settings, rng
-        )
-    if settings.site_classes and len(settings.site_classes) != len(sites):
-        raise ConfigError(
-            f"clustering.site_classes lists {len(settings.site_classes)} counts; "
-            f"give one for each of the {len(sites)} sites with data."
-        )
-    space = EmbeddedSites(sites, groups[0], settings, rng)
+    _check_site_classes(settings.site_classes, len(sites), len(groups))
+    spaces = [EmbeddedSites(sites, views, settings, rng) for views in groups]
+    if len(spaces) > 1:
+        return _fit_band_sites(spaces, clusters, settings, rng)
+
+    (space,) = spaces
     if settings.method.projected and len(sites) == 1:
-        count = min(_DEALT_SITES, sites[0].count // large_data.part_size(sites[0], clusters))
-        space.sites = large_data.shuffled_parts(space.sites[0], count, rng)
+        space.sites = shuffled_parts(space.sites[0], clusters, rng, most=_DEALT_SITES)
     if len(space.sites) > 1 or settings.site_classes:
-        outcome = _fit_collaborating(space, clusters, settings, rng)
-        return outcome if len(space.sites) == len(sites) else replace(outcome, by_site=[])
-    state, movements = fit_alone(space, clusters, settings, rng)
+        result = _fit_collaborating(space, clusters, settings, rng)
+        return result if len(space.sites) == len(sites) else replace(result, by_site=[])
+
+    state, movements = _fit_lone_site(space, clusters, settings, rng)
     record = {
         "convergence": convergence(movements, settings.tolerance),
         "objective": state.objective,
         "notes": space.notes,
+        "kernel_weights": space.weights_by_kernel(state.prototypes),
     }
-    return FitResult(
-        space.rule(state.prototypes), [], record | {"kernel_weights": space.weights_by_kernel(state.prototypes)}
-    )
+    return FitResult(space.rule(state.prototypes), record=record)
 
 
-def fit_alone(
+def _check_site_classes(site_classes: list[int] | None, sites: int, groups: int) -> None:
+    if site_classes and groups > 1:
+        raise ConfigError("clustering.site_classes: band sites share their granules, and so their classes; remove it.")
+    if site_classes and len(site_classes) != sites:
+        raise ConfigError(
+            f"clustering.site_classes lists {len(site_classes)} counts; "
+            f"give one for each of the {sites} sites with data."
+        )
+
+
+def _usable_kernels(settings: Settings, views: Views) -> list[Kernel]:
+    """A default kernel whose view the data lacks is left out; one that the user named is refused."""
+    usable = []
+    for kernel in settings.kernels:
+        if views.rows_of(kernel.view):
+            usable.append(kernel)
+        elif settings.has_own_kernels:
+            raise ConfigError(f"clustering.kernels: this data has no {kernel.view} view; remove that kernel.")
+    return usable
+
+
+def _first_feature_weights(points: Points, kernels: int, distance: Distance) -> NDArray:
+    """Kernels start with equal weights, and the similarity index scales each feature to a range of 1."""
+    if distance == Distance.SIMILARITY:
+        extent = np.ptp(points.values, axis=1).astype(float)
+        return np.divide(1, extent**2, out=np.zeros_like(extent), where=extent > 0)
+    return np.full(len(points.values), max(kernels, 1) ** -2.0)
+
+
+def _epsilon(points: Points, settings: Settings) -> float:
+    if settings.epsilon is None and settings.method.distance == Distance.INSENSITIVE:
+        return _EPSILON_SPREADS * float(np.sqrt(points.variances.mean()))
+    return settings.epsilon or 0.0
+
+
+def _fit_lone_site(
     space: EmbeddedSites, clusters: int, settings: Settings, rng: np.random.Generator
 ) -> tuple[State, list[float]]:
     (points,) = space.sites
-    match settings.method.points:
-        case "single pass":
-            return large_data.single_pass(points, space.kind, clusters, space.options, rng)
-        case "online":
-            return large_data.online(points, space.kind, clusters, space.options, rng)
-        case "sample":
-            points = points.sample(large_data.part_size(points, clusters), rng)
-    return iterate_with_reseeding(
-        points, best_start(points, space.kind, clusters, space.options, rng), space.options, rng
-    )
+    return settings.method.local_fit(points, space.template, clusters, space.options, rng)
 
 
 def _fit_collaborating(space: EmbeddedSites, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
-    assert settings.method.coupling
-    counts = settings.site_classes or [clusters] * len(space.sites)
-    pooled = overclustered(space.sites, space.kind, max(clusters, *counts), space.options, rng)
-    starts = {count: best_start(pooled, space.kind, count, space.options, rng) for count in sorted({clusters, *counts})}
-    starts = {
-        count: iterate_with_reseeding(pooled, start, space.options, rng)[0].prototypes
-        for count, start in starts.items()
-    }
-    result = collaborate(
-        space.sites, [starts[n] for n in counts], settings.method.coupling, settings.collaboration, space.options
-    )
+    coupling = settings.method.coupling
+    assert coupling
+    site_counts = settings.site_classes or [clusters] * len(space.sites)
+    starts = _common_starts(space, sorted({clusters, *site_counts}), rng)
+    site_starts = [starts[count] for count in site_counts]
+    result = collaborate(space.sites, site_starts, coupling, settings.collaboration, space.options)
 
-    rules = result.rules
-    if settings.method.coupling == "reclustered":
-        shared = iterate(published_points(result.states), starts[clusters], space.options)[0].prototypes
-        classes = [shared.memberships(Points.of(state.prototypes.centres.T)).argmax(0) for state in result.states]
-        rules = [Merged.into(rule, own, clusters) for rule, own in zip(rules, classes, strict=True)]
+    if coupling == "reclustered":
+        # The classes come from clustering all sites' prototypes, and each site's clusters join the nearest.
+        shared, _ = iterate(published_points(result.states), starts[clusters], space.options)
+        rules: list[Rule] = []
+        for rule, state in zip(result.rules, result.states, strict=True):
+            classes = shared.prototypes.memberships(Points.of(state.prototypes.centres.T)).argmax(0)
+            rules.append(Merged.into(rule, classes, clusters))
     else:
-        shared = consensus(result.states).prototypes
-    record = _record(result, settings) | {"kernel_weights": space.weights_by_kernel(shared), "notes": space.notes}
-    return FitResult(space.rule(shared), [space.rule(rule) for rule in rules], record)
+        shared = consensus(result.states)
+        rules = result.rules
+    record = _record(result, settings, space.weights_by_kernel(shared.prototypes), space.notes)
+    return FitResult(space.rule(shared.prototypes), [space.rule(rule) for rule in rules], record)
+
+
+def _common_starts(space: EmbeddedSites, counts: list[int], rng: np.random.Generator) -> dict[int, Prototypes]:
+    """For each count, prototypes fitted to all sites' own, so that a cluster's number means the same at every site."""
+    pooled = overclustered(space.sites, space.template, max(counts), space.options, rng)
+    rough_starts = [best_start(pooled, space.template, count, space.options, rng) for count in counts]
+    starts = {}
+    for count, rough in zip(counts, rough_starts, strict=True):
+        state, _ = iterate_with_reseeding(pooled, rough, space.options, rng)
+        starts[count] = state.prototypes
+    return starts
 
 
 def _fit_band_sites(
     spaces: list[EmbeddedSites], clusters: int, settings: Settings, rng: np.random.Generator
 ) -> FitResult:
+    local_fits = [_fit_lone_site(space, clusters, settings, rng) for space in spaces]
     result = collaborate_on_bands(
         [space.sites[0] for space in spaces],
-        [fit_alone(space, clusters, settings, rng)[0].prototypes for space in spaces],
+        [state.prototypes for state, _ in local_fits],
         settings.collaboration,
         [space.options for space in spaces],
         with_squares=settings.method.coupling == "partition",
     )
+    weights = {}
+    for number, (space, state) in enumerate(zip(spaces, result.states, strict=True), 1):
+        for title, weight in space.weights_by_kernel(state.prototypes).items():
+            weights[f"group {number}: {title}"] = weight
     rules = tuple(space.rule(rule) for space, rule in zip(spaces, result.rules, strict=True))
-    weights = {
-        f"group {number}: {name}": weight
-        for number, (space, state) in enumerate(zip(spaces, result.states, strict=True), 1)
-        for name, weight in space.weights_by_kernel(state.prototypes).items()
-    }
-    record = _record(result, settings) | {"kernel_weights": weights, "notes": spaces[0].notes}
-    return FitResult(Blend(rules, shares_in_mean(result.strengths)), [], record)
+    blend = Blend(rules, shares_in_mean(result.strengths))
+    return FitResult(blend, record=_record(result, settings, weights, spaces[0].notes))
 
 
-def _record(result: Collaboration, settings: Settings) -> dict[str, Any]:
+def _record(result: Collaboration, settings: Settings, weights: dict[str, float], notes: list[str]) -> dict[str, Any]:
     return {
         "convergence": convergence(result.movements, settings.tolerance),
         "objective": sum(state.objective for state in result.states),
         "strengths": result.strengths,
+        "kernel_weights": weights,
+        "notes": notes,
     }

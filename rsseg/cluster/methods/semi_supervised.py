@@ -1,42 +1,58 @@
-"""Any method, guided and named by labelled examples."""
+"""The two ways in which a method takes labelled samples, of which every class has at least one.
+
+`fit_to_samples` trains a classifier on them, and `fit_named_clusters` lets them guide and name any method's clusters.
+Both return the fit, and each scene's `LocalResidual` if there are any.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rsseg.cluster.classifier import LocalResidual, TrainingSamples, fit_classifier
 from rsseg.cluster.kernels import Views
-from rsseg.cluster.methods.base import fit_clusters
-from rsseg.cluster.outcome import FitResult
+from rsseg.cluster.methods.base import FitResult, fit_clusters
 from rsseg.cluster.points import Points
-from rsseg.cluster.rules import Merged
-from rsseg.cluster.settings import Settings
+from rsseg.cluster.rules import Merged, Rule
 
-_CLUSTERS_A_CLASS = 3
+if TYPE_CHECKING:
+    from rsseg.cluster.settings import Settings
+
 _PRIOR_POINTS = 4000
+"""The unlabelled points from which a classifier estimates how common each class is."""
+_CLUSTERS_A_CLASS = 3
+"""Several, so that a class may hold unlike spectra."""
+_SAMPLES_WEIGHT = 0.5
+"""What the samples weigh against a site's own points. All classes weigh alike, so that rare ones get clusters."""
+_LEAST_VOTE = 1e-12
+"""With this, a cluster that holds no sample is dealt to all classes alike."""
 
 
-def fit_to_examples(
-    sites: Sequence[Points], groups: Sequence[Views], examples: TrainingSamples, settings: Settings
+def fit_to_samples(
+    sites: Sequence[Points], groups: Sequence[Views], samples: TrainingSamples, settings: Settings
 ) -> tuple[FitResult, dict[int, LocalResidual]]:
-    """Every class has an example. The second result is as `fit_classifier` gives it, and empty for other methods."""
-    counts = np.bincount(examples.classes)
-    if settings.name == "adaptive":
-        unlabelled = Points.pooled(sites).sample(_PRIOR_POINTS, np.random.default_rng(0))
-        rule, surroundings = fit_classifier(examples, len(counts), unlabelled, settings.temperatures)
-        return FitResult(rule), surroundings
+    """One classifier for all sites, on all views."""
+    classes = len(np.bincount(samples.classes))
+    unlabelled = Points.pooled(sites).sample(_PRIOR_POINTS, np.random.default_rng(0))
+    rule, local_residuals = fit_classifier(samples, classes, unlabelled, settings.temperatures)
+    return FitResult(rule), local_residuals
 
-    # The examples weigh half as much as each site's own points, every class alike, so that rare classes get clusters.
-    labelled = Points.of(examples.features, 0.5 / len(counts) / counts[examples.classes])
+
+def fit_named_clusters(
+    sites: Sequence[Points], groups: Sequence[Views], samples: TrainingSamples, settings: Settings
+) -> tuple[FitResult, dict[int, LocalResidual]]:
+    """Cluster the points and the samples together, and deal each cluster to the classes of the samples in it."""
+    counts = np.bincount(samples.classes)
+    labelled = Points.of(samples.features, _SAMPLES_WEIGHT / len(counts) / counts[samples.classes])
     guided = [Points.pooled([site, labelled.with_weights(labelled.weights * site.total_weight)]) for site in sites]
-    outcome = fit_clusters(
-        guided, groups, min(_CLUSTERS_A_CLASS * len(counts), sum(site.count for site in sites)), settings
-    )
-    votes = (
-        (np.eye(len(counts))[:, examples.classes] * labelled.weights) @ outcome.shared.memberships(labelled).T + 1e-12
-    ) ** 2
+    clusters = min(_CLUSTERS_A_CLASS * len(counts), sum(site.count for site in sites))
+    result = fit_clusters(guided, groups, clusters, settings)
+
+    weights_by_class = np.eye(len(counts))[:, samples.classes] * labelled.weights
+    votes = (weights_by_class @ result.shared.memberships(labelled).T + _LEAST_VOTE) ** 2
     shares = votes / votes.sum(0)
-    return replace(
-        outcome, shared=Merged(outcome.shared, shares), by_site=[Merged(rule, shares) for rule in outcome.by_site]
-    ), {}
+    by_site: list[Rule] = [Merged(rule, shares) for rule in result.by_site]
+    return replace(result, shared=Merged(result.shared, shares), by_site=by_site), {}
