@@ -1,4 +1,7 @@
-"""Scenes of any size and layout, grown from the sample and kept in the temporary folder."""
+"""The benchmarks' inputs: `scene`, `pixels` and `labels` of any size, grown from the sample by mirroring it.
+
+Files are kept in the temporary folder, and made only once.
+"""
 
 import tempfile
 from functools import cache
@@ -17,37 +20,54 @@ LAYOUTS = {
     "striped": {},
     "band-interleaved": {"interleave": "band"},
 }
-_ROWS = 512
+_STRIP_ROWS = 512
+"""The rows made and written at once, which bounds memory."""
+_SAMPLE_BANDS = 6
+_VALID_WINDOW = Window(70, 60, 340, 320)
+"""A part of the sample that has no nodata."""
+_NOISE = 0.6
+"""In the sample's units. Without it, mirrored copies would compress unlike real imagery."""
+_GAIN = 25
+"""Stretches the sample's 8 bits to the usual range of 16-bit reflectance."""
+_GREATEST_VALUE = 65_000
+_SCENE_SHIFT = (37, 53)
+"""The rows and columns by which each scene of a batch is shifted, so that no two are alike."""
+_SCENES_A_ROW = 20
+_SCENE_SPACING = 20_000
+"""In metres; enough for the scenes of a batch not to overlap."""
+_ORIGIN = 400_000
+_PIXEL_METRES = 10
 
 
 @cache
 def _core(name):
+    """The values, band names and CRS of one of the sample's files."""
     with rasterio.open(SAMPLE / name) as raster:
-        return raster.read(window=Window(70, 60, 340, 320)), raster.descriptions, raster.crs
+        return raster.read(window=_VALID_WINDOW), raster.descriptions, raster.crs
 
 
 def _mirrored(array, rows, columns):
     def folded(indices, length):
-        return np.minimum(indices % (2 * length), 2 * length - 1 - indices % (2 * length))
+        forwards = indices % (2 * length)
+        return np.minimum(forwards, 2 * length - 1 - forwards)
 
     return array[:, folded(rows, array.shape[1])][:, :, folded(columns, array.shape[2])]
 
 
 def pixels(rows, columns, bands=6, seed=0):
     """The sample, mirrored outwards, with noise. Other band counts are interpolated along its spectrum."""
-    places = np.linspace(0, 5, bands)
-    mixing = np.maximum(1 - np.abs(places[:, None] - np.arange(6)), 0).astype("float32")
+    places = np.linspace(0, _SAMPLE_BANDS - 1, bands)
+    mixing = np.maximum(1 - np.abs(places[:, None] - np.arange(_SAMPLE_BANDS)), 0).astype("float32")
     image = _mirrored(np.tensordot(mixing, _core("image.tif")[0].astype("float32"), 1), rows, columns)
-    image += 0.6 * np.random.default_rng([seed, rows[0]]).standard_normal(image.shape, "float32")
-    return np.ascontiguousarray((image * 25).clip(1, 65_000))
+    image += _NOISE * np.random.default_rng([seed, rows[0]]).standard_normal(image.shape, "float32")
+    return np.ascontiguousarray((image * _GAIN).clip(1, _GREATEST_VALUE))
 
 
 def scene(size, bands=6, layout="tiled", dtype="uint16", half_masked=False, number=0):
-    """Scenes with different `number`s lie apart."""
-    path = (
-        FOLDER
-        / f"{size}-{bands}-{layout}-{dtype}{'-half' * half_masked}-{number}.{'jp2' if layout == 'jp2' else 'tif'}"
-    )
+    """The path of a square scene, in one of LAYOUTS or as `jp2`. Scenes with different `number`s lie apart."""
+    masking = "-half" if half_masked else ""
+    suffix = "jp2" if layout == "jp2" else "tif"
+    path = FOLDER / f"{size}-{bands}-{layout}-{dtype}{masking}-{number}.{suffix}"
     if path.exists():
         return path
     FOLDER.mkdir(exist_ok=True)
@@ -58,15 +78,16 @@ def scene(size, bands=6, layout="tiled", dtype="uint16", half_masked=False, numb
     options = {
         "compress": "deflate",
         "zlevel": 1,
-        "predictor": 2 + (dtype == "float32"),
+        "predictor": 3 if dtype == "float32" else 2,
         "num_threads": "all_cpus",
         **LAYOUTS[layout],
     }
+    down, across = number * np.array(_SCENE_SHIFT)
     with _created(partial, size, bands, dtype, number, **options) as out:
-        out.descriptions = _core("image.tif")[1] if bands == 6 else [f"b{band}" for band in range(bands)]
-        for top in range(0, size, _ROWS):
-            rows = np.arange(top, min(top + _ROWS, size))
-            strip = pixels(rows + 37 * number, np.arange(size) + 53 * number, bands, number)
+        out.descriptions = _core("image.tif")[1] if bands == _SAMPLE_BANDS else [f"b{band}" for band in range(bands)]
+        for top in range(0, size, _STRIP_ROWS):
+            rows = np.arange(top, min(top + _STRIP_ROWS, size))
+            strip = pixels(rows + down, np.arange(size) + across, bands, number)
             strip *= np.arange(size) >= rows[:, None] * half_masked
             out.write(strip.astype(dtype), window=Window(0, top, size, len(rows)))
     return partial.rename(path)
@@ -83,7 +104,10 @@ def labels(size, share=1.0):
 
 
 def _created(path, size, bands, dtype, number, **options):
-    transform = Affine(10, 0, 400_000 + number % 20 * 20_000, 0, -10, 400_000 - number // 20 * 20_000)
+    row, column = divmod(number, _SCENES_A_ROW)
+    west = _ORIGIN + column * _SCENE_SPACING
+    north = _ORIGIN - row * _SCENE_SPACING
+    transform = Affine(_PIXEL_METRES, 0, west, 0, -_PIXEL_METRES, north)
     return rasterio.open(
         path, "w", "GTiff", size, size, bands, _core("image.tif")[2], transform, dtype, 0, bigtiff="if_safer", **options
     )

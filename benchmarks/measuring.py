@@ -1,4 +1,4 @@
-"""Wall time and peak memory of whole processes, and wall time of calls."""
+"""Wall time and peak memory of whole processes, wall time of calls, and the Markdown tables that show them."""
 
 import json
 import os
@@ -21,6 +21,8 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 class Cost(NamedTuple):
+    """Of one process. The least of several is the quickest."""
+
     seconds: float
     megabytes: float
 
@@ -29,6 +31,7 @@ class Cost(NamedTuple):
 
 
 def process(*command, **environment):
+    """The cost of a command, with some variables added to its environment. A failure ends the benchmark."""
     done = subprocess.run(
         [sys.executable, "-c", _STOPWATCH, *map(str, command)],
         capture_output=True,
@@ -41,12 +44,13 @@ def process(*command, **environment):
 
 
 def config(inputs, output, classes=6, **settings):
+    """A config that writes no products unless `settings` name some."""
     clustering = {"classes": classes, **settings.pop("clustering", {})}
     return {"inputs": inputs, "output": output, "clustering": clustering, "products": [], **settings}
 
 
 def command_line(inputs, runs=1, environment=None, **settings):
-    """The quickest of `runs`, each with an empty cache."""
+    """The cost of `rsseg run`: the quickest of `runs`, each with an empty cache."""
     costs = []
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as folder:
@@ -56,6 +60,7 @@ def command_line(inputs, runs=1, environment=None, **settings):
 
 
 def peer(name, scene):
+    """The cost of one of the programs in peers.py."""
     with tempfile.TemporaryDirectory() as folder:
         return process(sys.executable, Path(__file__).with_name("peers.py"), name, scene, Path(folder, "map.tif"))
 
@@ -66,10 +71,12 @@ def call(function, runs=3):
 
 
 def row(*cells):
+    """Print a row of the current table."""
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def table(*headings):
+    """Begin a table."""
     print()
     row(*headings)
     row(*["---"] * len(headings))

@@ -7,14 +7,26 @@ import rasterio
 from rasterio.windows import Window
 
 CLASSES = 6
+_BLOCK_ROWS = 512
+"""Those of the tiled scenes."""
+_STRIP_VALUES = _BLOCK_ROWS * 8192 * 6
+"""About how many are read at once."""
+_SAMPLE_WINDOWS = 16
+_SAMPLE_SIDE = 256
+_SAMPLE_STRIDE = 10
+"""k-means is fitted to every tenth pixel of the sample windows."""
+_SUPERPIXEL_SIZE = 100
+_GDAL_CACHE_BYTES = 2**26
 
 
 def strips(scene):
-    rows = max(512 * 6 * 8192 // (scene.count * scene.width) // 512, 1) * 512
+    """Windows of whole rows of blocks that cover the scene."""
+    rows = max(_STRIP_VALUES // (scene.count * scene.width) // _BLOCK_ROWS, 1) * _BLOCK_ROWS
     return [Window(0, top, scene.width, min(rows, scene.height - top)) for top in range(0, scene.height, rows)]
 
 
 def decode(scene):
+    """The least that any mapper must do."""
     for window in strips(scene):
         scene.read(window=window)
 
@@ -26,10 +38,12 @@ def kmeans(scene):
     def table(window):
         return np.ascontiguousarray(scene.read(window=window).reshape(scene.count, -1).T, "float32")
 
-    corners = np.random.default_rng(0).integers(scene.width // 256, size=(16, 2)) * 256
-    sample = np.vstack([table(Window(*corner, 256, 256))[::10] for corner in corners])
+    corners = np.random.default_rng(0).integers(scene.width // _SAMPLE_SIDE, size=(_SAMPLE_WINDOWS, 2))
+    windows = [Window(*corner, _SAMPLE_SIDE, _SAMPLE_SIDE) for corner in corners * _SAMPLE_SIDE]
+    sample = np.vstack([table(window)[::_SAMPLE_STRIDE] for window in windows])
     factors = 1 / sample.std(0)
-    fitted, labels = KMeans(CLASSES, random_state=0).fit(sample * factors), np.empty(scene.shape, "uint8")
+    fitted = KMeans(CLASSES, random_state=0).fit(sample * factors)
+    labels = np.empty(scene.shape, "uint8")
     for window in strips(scene):
         values = table(window)
         values *= factors
@@ -46,15 +60,19 @@ def stack(scene):
     for band in image:
         band -= band.mean()
         band /= band.std()
-    labels = slic(image, image[0].size // 100, compactness=0.05, channel_axis=0, convert2lab=False, start_label=0)
+    count = image[0].size // _SUPERPIXEL_SIZE
+    labels = slic(image, count, compactness=0.05, channel_axis=0, convert2lab=False, start_label=0)
     means = np.array([np.bincount(labels.ravel(), band.ravel()) for band in image]) / np.bincount(labels.ravel())
-    return (1 + cmeans(means, CLASSES, 2, 0.005, 100, seed=0)[1].argmax(0)).astype("uint8")[labels]
+    _, memberships, *_ = cmeans(means, CLASSES, m=2, error=0.005, maxiter=100, seed=0)
+    return (1 + memberships.argmax(0)).astype("uint8")[labels]
 
 
 if __name__ == "__main__":
     name, source, target = sys.argv[1:]
-    with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS", GDAL_CACHEMAX=2**26), rasterio.open(source) as opened:
-        if (classes := {"decode": decode, "kmeans": kmeans, "stack": stack}[name](opened)) is not None:
+    program = {"decode": decode, "kmeans": kmeans, "stack": stack}[name]
+    with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS", GDAL_CACHEMAX=_GDAL_CACHE_BYTES), rasterio.open(source) as opened:
+        classes = program(opened)
+        if classes is not None:
             grid = {key: opened.profile[key] for key in ("width", "height", "crs", "transform")}
             options = {"compress": "deflate", "level": 1, "overview_resampling": "nearest"}
             with rasterio.open(target, "w", "COG", count=1, dtype="uint8", nodata=0, **grid, **options) as out:

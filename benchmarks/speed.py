@@ -12,50 +12,60 @@ from inputs import SAMPLE, labels, pixels, scene
 from measuring import RSSEG, call, command_line, config, peer, process, row, table
 
 import rsseg
-from rsseg.cluster.settings import METHODS
+from rsseg.cluster.methods.table import METHODS
 
 SIZE = 4096
+"""The side of the usual scene."""
+SUPERPIXEL_SIZE = 36
+FAST_SLIC_LIMIT = 2**16
+"""It cannot number more superpixels."""
 
 
 def pipeline():
+    """From a GeoTIFF to a map, beside the usual Python tools."""
     table("Scene", "rsseg", "k-means per pixel", "scikit-image + scikit-fuzzy", "Decoding alone")
     for size, bands in ((1024, 6), (SIZE, 4), (SIZE, 6), (8192, 6), (10980, 10)):
         path = scene(size, bands)
         stack = peer("stack", path) if (size, bands) in ((1024, 6), (SIZE, 6)) else ""
-        row(
-            f"{size} x {size} x {bands}",
-            command_line(path, 2),
-            min(peer("kmeans", path) for _ in "ab"),
-            stack,
-            peer("decode", path),
-        )
+        ours = command_line(path, runs=2)
+        kmeans = min(peer("kmeans", path) for _ in range(2))
+        row(f"{size} x {size} x {bands}", ours, kmeans, stack, peer("decode", path))
 
 
 def startup():
+    """The fixed costs, which decide on small scenes."""
     table("Command", "Cost")
     row("`rsseg --help`", min(process(*RSSEG, "--help") for _ in range(3)))
     sample = partial(command_line, SAMPLE / "image.tif", reference=SAMPLE / "reference.tif", products=["report"])
-    row("The sample, with its report", sample(3))
+    row("The sample, with its report", sample(runs=3))
     with tempfile.TemporaryDirectory() as empty:
         row("The same, compiling every kernel", sample(environment={"NUMBA_CACHE_DIR": empty}))
 
 
 def superpixels():
+    """`rsseg.slic` beside other implementations, on arrays in memory."""
     from fast_slic.avx2 import SlicAvx2
     from skimage.segmentation import slic
 
     def fast_slic(image):
-        return SlicAvx2(image[..., 0].size // 36).iterate(image)
+        return SlicAvx2(image[..., 0].size // SUPERPIXEL_SIZE).iterate(image)
 
-    table("Superpixels of 36 pixels", "`rsseg.slic`", "Peer", "Speed-up")
+    table(f"Superpixels of {SUPERPIXEL_SIZE} pixels", "`rsseg.slic`", "Peer", "Speed-up")
     for size in (512, 1500, SIZE):
         image = pixels(np.arange(size), np.arange(size))
-        theirs = call(partial(slic, image, size**2 // 36, compactness=0.1, channel_axis=0, convert2lab=False), 1)
+        theirs = call(
+            partial(slic, image, size**2 // SUPERPIXEL_SIZE, compactness=0.1, channel_axis=0, convert2lab=False), 1
+        )
         cases = [
             ("six bands", (image,), "scikit-image", theirs),
-            ("six bands, half masked", (image, 36, np.tri(size, dtype=bool)), "scikit-image, unmasked", theirs),
+            (
+                "six bands, half masked",
+                (image, SUPERPIXEL_SIZE, np.tri(size, dtype=bool)),
+                "scikit-image, unmasked",
+                theirs,
+            ),
         ]
-        if size**2 // 36 < 2**16:  # fast-slic's limit
+        if size**2 // SUPERPIXEL_SIZE < FAST_SLIC_LIMIT:
             colour = (image[:3] / 25).clip(0, 255).astype("uint8")
             fast = call(partial(fast_slic, colour.transpose(1, 2, 0).copy()))
             cases.append(("three 8-bit bands", (colour,), "fast-slic", fast))
@@ -65,12 +75,19 @@ def superpixels():
 
 
 def iterations():
+    """One iteration of c-means, as the difference between a long fit and a short one."""
     from skfuzzy import cmeans
 
-    def ours(table, method, fuzzifier=None):
-        fits = [rsseg.FuzzyClustering(6, method, fuzzifier, tol=0, max_iter=steps) for steps in (2, 82)]
-        short, long = (call(partial(fitted.fit, table), 2) for fitted in fits)
-        return 1000 * (long - short) / (fits[1].n_iter_ - fits[0].n_iter_)
+    def ours(rows, method, fuzzifier=None):
+        short, long = (rsseg.FuzzyClustering(6, method, fuzzifier, tol=0, max_iter=steps) for steps in (2, 82))
+        short_seconds = call(partial(short.fit, rows), runs=2)
+        long_seconds = call(partial(long.fit, rows), runs=2)
+        return 1000 * (long_seconds - short_seconds) / (long.n_iter_ - short.n_iter_)
+
+    def scikit_fuzzy(columns, fuzzifier, short=2, long=7):
+        fit = partial(cmeans, columns.astype(float), 6, fuzzifier, error=0, seed=0)
+        seconds = call(partial(fit, maxiter=long), runs=1) - call(partial(fit, maxiter=short), runs=1)
+        return 1000 * seconds / (long - short)
 
     values = pixels(np.arange(1000), np.arange(1000)).reshape(6, -1)
     table("One iteration, 1,000,000 x 6, 6 clusters", "float32", "float64", "scikit-fuzzy", "Speed-ups")
@@ -78,10 +95,7 @@ def iterations():
         times = [ours(values.T.astype(dtype), method, fuzzifier) for dtype in ("float32", "float64")]
         beside = ["", ""]
         if method == "fcm":
-            short, long = (
-                call(partial(cmeans, values.astype(float), 6, fuzzifier, 0, steps, seed=0), 1) for steps in (2, 7)
-            )
-            theirs = 1000 * (long - short) / 5
+            theirs = scikit_fuzzy(values, fuzzifier)
             beside = [f"{theirs:.0f} ms", ", ".join(f"{theirs / time:.0f}" for time in times)]
         row(f"`{method}`, m = {fuzzifier}", *(f"{time:.1f} ms" for time in times), *beside)
     table("One iteration of `smkcfcm`, float32", "Time")
@@ -90,8 +104,9 @@ def iterations():
 
 
 def features():
+    """What each file layout, setting and product adds to a plain run."""
     table(f"{SIZE} x {SIZE} x 6, 6 classes, unless stated", "Cost", "Over the plain run", "Decoding alone")
-    plain = command_line(scene(SIZE), 2)
+    plain = command_line(scene(SIZE), runs=2)
     files = {
         "plain": scene(SIZE),
         "striped": scene(SIZE, layout="striped"),
@@ -102,7 +117,7 @@ def features():
         "200 bands, 1024 x 1024 (twice the values)": scene(1024, 200, "striped"),
     }
     for title, path in files.items():
-        cost = plain if title == "plain" else command_line(path, 2)
+        cost = plain if title == "plain" else command_line(path, runs=2)
         row(title, cost, f"{cost.seconds / plain.seconds:.1f}", f"{peer('decode', path).seconds:.2f} s")
     variants = {
         "50 classes": {"classes": 50},
@@ -121,17 +136,19 @@ def features():
         },
     }
     for title, settings in variants.items():
-        cost = command_line(scene(SIZE), 2, **settings)
+        cost = command_line(scene(SIZE), runs=2, **settings)
         row(title, cost, f"{cost.seconds / plain.seconds:.1f}", "")
 
 
 def methods():
+    """A whole run with each method."""
     table(f"Method, on {SIZE} x {SIZE} x 6", "Cost")
     for method in METHODS:
         row(f"`{method}`", command_line(scene(SIZE), clustering={"method": method}))
 
 
 def python():
+    """The Python entry points, once the process has started."""
     import rioxarray
 
     def run(path):
@@ -141,15 +158,14 @@ def python():
     table("From Python, after the imports", "`rsseg.run`", "`rsseg.segment`, NumPy", "`rsseg.segment`, Dask")
     for size in (512, SIZE):
         path = scene(size)
-        images = (
-            rioxarray.open_rasterio(path).load(),
-            rioxarray.open_rasterio(path, chunks={"band": -1, "y": 1024, "x": 1024}, lock=False),
-        )
-        times = call(partial(run, path), 2), *(call(partial(rsseg.segment, image), 2) for image in images)
-        row(f"{size} x {size} x 6", *(f"{time:.2f} s" for time in times))
+        loaded = rioxarray.open_rasterio(path).load()
+        chunked = rioxarray.open_rasterio(path, chunks={"band": -1, "y": 1024, "x": 1024}, lock=False)
+        ways = [partial(run, path), partial(rsseg.segment, loaded), partial(rsseg.segment, chunked)]
+        row(f"{size} x {size} x 6", *(f"{call(way, runs=2):.2f} s" for way in ways))
 
 
 def scale():
+    """Many scenes, and one very large one."""
     table("Input", "Cost")
     for count in (20, 200):
         row(f"{count} scenes of 1024 x 1024 x 6", command_line([scene(1024, number=number) for number in range(count)]))
