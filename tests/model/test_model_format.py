@@ -87,7 +87,7 @@ def test_arrays_are_named_by_their_place(model):
         ("feature_space/groups/0/squash", 0.5),
         ("feature_space/texture_own_weight", 50),
         ("smoothing/own_weight", 5),
-        ("adaptation/anchoring/local_prior", 0),
+        ("adaptation/anchoring/prior_power", 0.1),
         ("radiometry/parameters/haze/least_improvement", 100),
     ],
 )
