@@ -9,8 +9,8 @@ from pathlib import Path
 from rsseg.assess.area_table import OfficialAreas, read_official_areas
 from rsseg.assess.crosswalk import Classed, Crosswalk, find_classes, join_classes
 from rsseg.config.schema import Reference
+from rsseg.core.files import key_of
 from rsseg.core.grid import Grid
-from rsseg.core.keys import key_of
 from rsseg.core.legend import Legend, name_key
 from rsseg.errors import ConfigError, InputError
 from rsseg.labels.opening import Labels, PointLabels, open_labels

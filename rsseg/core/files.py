@@ -1,5 +1,6 @@
 """Writing files so that none is ever half written under its final name."""
 
+import hashlib
 import json
 import uuid
 from collections.abc import Iterator
@@ -31,3 +32,8 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def key_of(*parts: Any) -> str:
+    """A digest of JSON-like `parts`; anything else counts by its text."""
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:24]

@@ -15,9 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.files import replacing
+from rsseg.core.files import key_of, replacing
 from rsseg.core.grid import Box
-from rsseg.core.keys import key_of
 from rsseg.errors import OutputError
 from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWN_CELL, GranuleTable, ThinPixels, Tile
 from rsseg.granules.tiles import PATCH, Tiling

@@ -18,8 +18,8 @@ from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 
 from rsseg.core import limits
+from rsseg.core.files import key_of
 from rsseg.core.grid import Box, Grid
-from rsseg.core.keys import key_of
 from rsseg.core.legend import name_key
 from rsseg.errors import InputError
 from rsseg.io.crs import bounds_of, footprints, overlap

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from rsseg.config.schema import Sites
 from rsseg.core import limits
+from rsseg.core.files import key_of
 from rsseg.core.grid import Box, Grid
-from rsseg.core.keys import key_of
 from rsseg.core.legend import name_key
 from rsseg.errors import InputError
 from rsseg.io.crs import metres_per_unit, no_overlap_error

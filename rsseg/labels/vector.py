@@ -10,8 +10,8 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from rsseg.core.files import key_of
 from rsseg.core.grid import Box, Grid
-from rsseg.core.keys import key_of
 from rsseg.io.shapes import Shapes, crs_of
 from rsseg.io.tables import printable
 from rsseg.io.vectors import Source, read_vector, shown

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.core.keys import key_of
+from rsseg.core.files import key_of
 from rsseg.core.limits import MAX_CLASSES
 from rsseg.core.workers import Workers
 from rsseg.granules.parameters import Granulation

@@ -18,8 +18,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rsseg.core.files import PARTIAL_SUFFIX, read_json, write_json
-from rsseg.core.keys import key_of
+from rsseg.core.files import PARTIAL_SUFFIX, key_of, read_json, write_json
 from rsseg.errors import OutputError
 
 STATE = ".rsseg"

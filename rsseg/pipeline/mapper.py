@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rsseg.cluster.settings import Settings
 from rsseg.config.schema import Config
-from rsseg.core.keys import key_of
+from rsseg.core.files import key_of
 from rsseg.errors import ConfigError, InputError
 from rsseg.labels.opening import Labels, open_labels
 from rsseg.labels.regions import Regions, open_regions

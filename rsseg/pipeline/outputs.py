@@ -18,8 +18,7 @@ from rsseg.assess.batch import BatchAssessment, MappedScene, assess_batch
 from rsseg.assess.reference import OpenReference
 from rsseg.assess.scene import assess_map
 from rsseg.config.load import dump_config
-from rsseg.core.files import Json, read_json, write_json
-from rsseg.core.keys import key_of
+from rsseg.core.files import Json, key_of, read_json, write_json
 from rsseg.core.workers import Workers
 from rsseg.io.crs import crs_name
 from rsseg.labels.opening import Labels

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.files import key_of
 from rsseg.core.grid import Box
-from rsseg.core.keys import key_of
 from rsseg.io.raster import Raster
 from rsseg.scenes import sensors
 from rsseg.scenes.layers import Layer, Placement
