@@ -1,10 +1,15 @@
-"""The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
+"""The command line, whose entry point is `main`.
+
+A command turns its arguments into a config, calls `pipeline`, and prints through `terminal`. `main` turns any error
+into one message and an exit status. Heavy imports wait inside the commands, so that `--help` is quick and `tune` comes
+before NumPy.
+"""
 
 import gc
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -13,7 +18,13 @@ from rsseg.core.process import tune
 from rsseg.errors import RssegError
 from rsseg.version import __version__
 
-SOME_SCENES_FAILED, NOTHING_MAPPED = 1, 2
+if TYPE_CHECKING:
+    from rsseg.config.schema import Config
+
+SOME_SCENES_FAILED = 1
+"""The exit status when the other scenes are done."""
+NOTHING_MAPPED = 2
+"""The exit status for a bad config, no usable scene or a full disk."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -60,7 +71,8 @@ def map_images(
     overwrite: Overwrite = False,
 ) -> None:
     """Map images with no config file."""
-    _run({"inputs": images, "output": output, "clustering": {"classes": classes}}, overrides, workers, overwrite)
+    settings = {"inputs": images, "output": output, "clustering": {"classes": classes}}
+    _run(settings, overrides, workers, overwrite)
 
 
 @app.command()
@@ -73,7 +85,8 @@ def apply(
     overwrite: Overwrite = False,
 ) -> None:
     """Map images with the classes of a saved model."""
-    _run({"inputs": images, "output": output, "model": model}, overrides, workers, overwrite)
+    settings = {"inputs": images, "output": output, "model": model}
+    _run(settings, overrides, workers, overwrite)
 
 
 @app.command()
@@ -90,9 +103,8 @@ def compare(
     from rsseg.pipeline.compare import compare
 
     terminal.announce_compiling()
-    rows, failures, files = compare(
-        _config(config, overrides, workers), _split(methods), _split(classes), terminal.TerminalProgress(), overwrite
-    )
+    loaded = _config(config, overrides, workers)
+    rows, failures, files = compare(loaded, _split(methods), _split(classes), terminal.TerminalProgress(), overwrite)
     terminal.print_comparison(rows, failures, files)
     if failures or any(row["error"] for row in rows):
         raise typer.Exit(SOME_SCENES_FAILED)
@@ -113,7 +125,7 @@ def assess(
     ] = False,
     workers: WorkerCount = None,
 ) -> None:
-    """Judge any class raster: areas, difference rates and accuracy."""
+    """Assess any class raster: areas, difference rates and accuracy."""
     from rsseg import terminal
     from rsseg.pipeline.assess_map import assess_class_raster
 
@@ -137,15 +149,17 @@ def info(images: Images, overrides: Overrides = None) -> None:
     """Show what rsseg sees in images: bands, grid and valid share."""
     from rsseg.pipeline.inspect import descriptions
 
-    failures = []
+    described = 0
+    failed = 0
     for description in descriptions(images, overrides or ()):
-        failures.append(isinstance(description, RssegError))
-        print(
-            f"Error: {description}" if failures[-1] else f"{description}\n",
-            file=sys.stderr if failures[-1] else sys.stdout,
-        )
-    if any(failures):
-        raise typer.Exit(NOTHING_MAPPED if all(failures) else SOME_SCENES_FAILED)
+        if isinstance(description, RssegError):
+            print(f"Error: {description}", file=sys.stderr)
+            failed += 1
+        else:
+            print(f"{description}\n")
+            described += 1
+    if failed:
+        raise typer.Exit(SOME_SCENES_FAILED if described else NOTHING_MAPPED)
 
 
 @app.command()
@@ -156,29 +170,43 @@ def init(images: Images) -> None:
     print(fitting_config(images), end="")
 
 
-def _config(source: Any, overrides: list[str] | None, workers: int | None) -> Any:
+def _config(source: Path | dict[str, Any], overrides: list[str] | None, workers: int | None) -> "Config":
     from rsseg.config.load import load_config
 
-    return load_config(source, [*(overrides or ()), *([f"compute.workers={workers}"] if workers else ())])
+    changes = list(overrides or ())
+    if workers:
+        changes.append(f"compute.workers={workers}")
+    return load_config(source, changes)
 
 
-def _run(source: Any, overrides: list[str] | None, workers: int | None, overwrite: bool) -> None:
-    config = _config(source, overrides, workers)
+def _run(source: Path | dict[str, Any], overrides: list[str] | None, workers: int | None, overwrite: bool) -> None:
+    config = _config(source, overrides, workers)  # first, so that a bad config is refused before the slow imports
     from rsseg import terminal
     from rsseg.pipeline.run import run
 
     terminal.announce_compiling()
-    result = run(config, terminal.TerminalProgress(), overwrite, source if isinstance(source, Path) else None)
+    config_file = source if isinstance(source, Path) else None
+    result = run(config, terminal.TerminalProgress(), overwrite, config_file)
     terminal.print_summary(result)
     if result.failures:
         raise typer.Exit(SOME_SCENES_FAILED)
 
 
 def _split(listed: str | None) -> list[str]:
-    return [item.strip() for item in (listed or "").split(",") if item.strip()]
+    items = (item.strip() for item in (listed or "").split(","))
+    return [item for item in items if item]
+
+
+def _message_for(error: Exception) -> str:
+    from rsseg.config.credentials import redact
+
+    if isinstance(error, RssegError):
+        return redact(str(error))
+    return redact(f"Unexpected fault: {error!r}. Run again with --debug for the traceback.")
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     tune()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a config or a scene's name may not fit the console's encoding
         sys.stdout.reconfigure(encoding="utf-8")
@@ -188,10 +216,7 @@ def main() -> None:
     except Exception as error:
         if "--debug" in sys.argv:
             raise
-        from rsseg.config.credentials import redact
-
-        unexpected = f"Unexpected fault: {error!r}. Run again with --debug for the traceback."
-        print(f"Error: {redact(str(error) if isinstance(error, RssegError) else unexpected)}", file=sys.stderr)
+        print(f"Error: {_message_for(error)}", file=sys.stderr)
         sys.exit(NOTHING_MAPPED)
     finally:
         gc.freeze()  # spares the exit a last collection

@@ -1,4 +1,9 @@
-"""Writing files so that none is ever half written under its final name."""
+"""Writing files whole, and telling whether they are still current.
+
+`replacing` writes under a temporary name and then renames, so a kill never leaves half a file under its final name. It
+does not flush to the disk, so a power cut may. `key_of` digests what stored work was made from; work is redone when
+its key differs.
+"""
 
 import hashlib
 import json
@@ -9,6 +14,9 @@ from pathlib import Path
 from typing import Any
 
 PARTIAL_SUFFIX = ".partial"
+"""Marks the temporary files, so that a later run can remove those that a kill left."""
+_KEY_DIGITS = 24
+"""96 bits: too many for two keys to collide, and short enough for a file name."""
 
 Json = dict[str, Any]
 
@@ -26,14 +34,18 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Replace `path` by strict JSON in UTF-8. NaN and infinity raise ValueError."""
+    text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
     with replacing(path) as partial:
-        partial.write_text(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False), "utf-8")
+        partial.write_text(text, "utf-8")
 
 
 def read_json(path: Path) -> Any:
+    """The content of a JSON file, whatever the system's default encoding."""
     return json.loads(path.read_bytes())
 
 
 def key_of(*parts: Any) -> str:
     """A digest of JSON-like `parts`; anything else counts by its text."""
-    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:24]
+    text = json.dumps(parts, default=str, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:_KEY_DIGITS]

@@ -1,4 +1,8 @@
-"""Pixel grids and the window arithmetic on them. Nothing here touches a file."""
+"""Pixel grids and the window arithmetic on them.
+
+A `Box` is a rectangle of rows and columns, of pixels or of cells; it may reach outside its grid, as a tile's halo does.
+A `Grid` is a raster's shape with its georeference. Both are immutable, and nothing here touches a file.
+"""
 
 from __future__ import annotations
 
@@ -24,26 +28,34 @@ class Box(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Height and width."""
         return self.bottom - self.top, self.right - self.left
 
     @property
     def is_empty(self) -> bool:
+        """Whether it has no row or no column."""
         return self.bottom <= self.top or self.right <= self.left
 
     @property
     def window(self) -> Window:
+        """The same rectangle as rasterio takes it."""
         return Window(self.left, self.top, self.right - self.left, self.bottom - self.top)
 
     def grown(self, margin: int) -> Box:
+        """With `margin` more on every side."""
         return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
     def scaled(self, factor: int) -> Box:
+        """The same ground on a grid `factor` times finer, such as the pixels of a box of cells."""
         return Box(*(edge * factor for edge in self))
 
     def clipped(self, other: Box) -> Box:
         """The part that also lies in `other`, which may be empty."""
-        top, left = max(self.top, other.top), max(self.left, other.left)
-        return Box(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
+        top = max(self.top, other.top)
+        left = max(self.left, other.left)
+        bottom = min(self.bottom, other.bottom)
+        right = min(self.right, other.right)
+        return Box(top, left, max(top, bottom), max(left, right))
 
     def within(self, outer: Box) -> tuple[slice, slice]:
         """The slices that cut this box from an array covering `outer`."""
@@ -57,10 +69,12 @@ class Box(NamedTuple):
         part = self if touching is None else touching.clipped(self)
         if part.is_empty:
             return []
+        first_top = part.top - (part.top - self.top) % height
+        first_left = part.left - (part.left - self.left) % width
         return [
             Box(top, left, min(top + height, self.bottom), min(left + width, self.right))
-            for top in range(part.top - (part.top - self.top) % height, part.bottom, height)
-            for left in range(part.left - (part.left - self.left) % width, part.right, width)
+            for top in range(first_top, part.bottom, height)
+            for left in range(first_left, part.right, width)
         ]
 
 
@@ -77,15 +91,21 @@ class Grid:
 
     @classmethod
     def of(cls, dataset: DatasetReader) -> Grid:
+        """The grid of an open raster. Its control points count only if it has no transform."""
         gcps, gcp_crs = dataset.gcps if dataset.transform.is_identity else ((), None)
         return cls(dataset.height, dataset.width, dataset.transform, dataset.crs or None, tuple(gcps), gcp_crs)
 
     @property
     def box(self) -> Box:
+        """All its pixels."""
         return Box(0, 0, self.height, self.width)
 
     def cropped(self, box: Box) -> Grid:
-        gcps = tuple(GroundControlPoint(p.row - box.top, p.col - box.left, p.x, p.y, p.z, p.id) for p in self.gcps)
+        """The grid of the pixels in `box`, which keep their places on the ground."""
+        gcps = tuple(
+            GroundControlPoint(point.row - box.top, point.col - box.left, point.x, point.y, point.z, point.id)
+            for point in self.gcps
+        )
         transform = self.transform if gcps else self.transform * Affine.translation(box.left, box.top)
         return Grid(*box.shape, transform, self.crs, gcps, self.gcp_crs)
 

@@ -1,4 +1,7 @@
-"""The classes of a map."""
+"""The classes of a map, which models, products and assessments all share.
+
+A `Legend` is a tuple of `LandClass`. Names come from users' files in many spellings, so compare them by `name_key`.
+"""
 
 import unicodedata
 from dataclasses import dataclass
@@ -6,6 +9,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class LandClass:
+    """One class: its value in the raster, and how it is shown."""
+
     value: int
     """The pixel value, from 1 to 255."""
     name: str
@@ -23,4 +28,6 @@ Legend = tuple[LandClass, ...]
 
 def name_key(name: str) -> str:
     """What two spellings of one class share, whatever their case, spacing, final full stop or accents' encoding."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).rstrip(".")
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    words = folded.replace("_", " ").split()
+    return " ".join(words).rstrip(".")

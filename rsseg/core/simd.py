@@ -20,12 +20,15 @@ from numba.extending import lower_builtin, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
 LANES = 16
+"""As many float32 values as fill a cache line, and the widest vector register."""
 _CACHE_LINE = 64
+"""In bytes."""
 
 intrinsic: Any = extending.intrinsic  # its own annotations keep the typing context as an argument of each call
 
 
 def padded(count: int) -> int:
+    """`count` rounded up to whole vectors."""
     return -(-count // LANES) * LANES
 
 
@@ -37,12 +40,15 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDAr
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Zeros that start on a cache line."""
     array = aligned_empty(shape, dtype)
     array.fill(0)
     return array
 
 
 class Lanes(types.Type):
+    """The numba type of `LANES` floats, or of the booleans that comparing them gives."""
+
     def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
@@ -131,6 +137,7 @@ def full(typing_context: Any, like: Any, value: Any) -> Any:
 
 @intrinsic
 def where(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose lane by lane, as `numpy.where` does."""
     lanes = _first_lanes(if_true, if_false) or Lanes(types.float32)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -145,10 +152,12 @@ def total(typing_context: Any, values: Any) -> Any:
     """The sum of the lanes, in a fixed order."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, half = arguments[0], LANES // 2
+        sums = arguments[0]
+        half = LANES // 2
         while half:
             partners = ir.Constant(_vector(ir.IntType(32)), [lane ^ half for lane in range(LANES)])
-            sums, half = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners)), half // 2
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
+            half //= 2
         return builder.extract_element(sums, ir.IntType(32)(0))
 
     return values.dtype(values), generate
@@ -166,6 +175,7 @@ def bits(typing_context: Any, condition: Any) -> Any:
 
 @intrinsic
 def count_bits(typing_context: Any, word: Any) -> Any:
+    """How many bits of a word are set."""
     return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
@@ -224,7 +234,8 @@ def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
 def _exp(builder: Any, x: Any, info: np.finfo) -> Any:
     """e^x = 2^n e^r with |r| <= ln(2) / 2. Results are held well above the denormal numbers, which are slow."""
     bits = _vector(ir.IntType(info.bits))
-    lowest, highest = _each(x.type, info.minexp * math.log(2) / 2), _each(x.type, (info.maxexp - 2) * math.log(2))
+    lowest = _each(x.type, info.minexp * math.log(2) / 2)
+    highest = _each(x.type, (info.maxexp - 2) * math.log(2))
     x = builder.select(builder.fcmp_ordered(">", x, lowest), x, lowest)
     x = builder.select(builder.fcmp_ordered("<", x, highest), x, highest)
     whole = _llvm_call(builder, "rint", builder.fmul(x, _each(x.type, 1 / math.log(2))))

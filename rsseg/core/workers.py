@@ -1,4 +1,11 @@
-"""Runs picklable tasks on threads or a Dask cluster, and hands the results back in order."""
+"""Runs tasks on threads or on a Dask cluster, and hands the results back in order.
+
+`start_workers` gives the `Workers` of a run, and `Workers.map` is how a stage spreads its tiles over them. Results are
+taken in the order of the arguments, so nothing depends on the number of workers or on which finishes first.
+
+A task must be picklable, must not wait for another task, and must be safe to repeat, as Dask runs a dead worker's tasks
+again. Code that hands out tasks and waits for them, such as the mapping of one scene, runs in `Workers.side_by_side`.
+"""
 
 from __future__ import annotations
 
@@ -16,16 +23,23 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SCHEDULER_TIMEOUT_S = 15
+"""How long a Dask scheduler has to answer."""
+_TASKS_A_WORKER = 2
+"""One running and one waiting, so that no worker idles and few results are held."""
+_LEAST_DASK_THREADS = 2
+"""Assumed of a cluster whose workers have yet to join."""
 
 
 @dataclass(frozen=True)
 class Workers:
-    """The default instance runs every task in the calling thread."""
+    """Where tasks run, and who hears of their progress. The default instance runs them in the calling thread."""
 
     executor: Executor | None = None
     count: int = 1
+    """How many tasks can run at once."""
     on_progress: Callable[[float], None] = lambda share: None
     stopping: Event = field(default_factory=Event)
+    """Once set, no more tasks are taken, so that an error or Ctrl-C ends every driver soon."""
 
     def reporting(self, on_progress: Callable[[float], None]) -> Workers:
         """The same workers, telling `on_progress` what share of a `map` each finished task was."""
@@ -42,6 +56,7 @@ class Workers:
         return self if isinstance(self.executor, ThreadPoolExecutor) else Workers()
 
     def call(self, task: Callable[..., Result], *arguments: Any) -> Result:
+        """Run one task and wait for its result."""
         return self._submit(task, *arguments).result()
 
     def map(self, task: Callable[..., Result], *arguments: Iterable[Any]) -> Iterator[Result]:
@@ -51,19 +66,21 @@ class Workers:
         under_way: deque[Future[Result]] = deque()
         try:
             while waiting or under_way:
-                while waiting and len(under_way) < 2 * self.count:
-                    under_way.append(self._submit(task, *waiting.popleft()))
+                while waiting and len(under_way) < _TASKS_A_WORKER * self.count:
+                    next_arguments = waiting.popleft()
+                    under_way.append(self._submit(task, *next_arguments))
                 result = under_way.popleft().result()
                 self.on_progress(share)
                 yield result
         finally:
-            # The caller may delete the files that these tasks write.
+            # Wait for the tasks that have begun, as the caller may delete the files that they write.
             for future in under_way:
                 if not future.cancel():
                     future.exception()
 
     def side_by_side(self, driver: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Run several local `driver`s at once, each of which hands its own tasks to these workers."""
+        # One more than the workers, so that they have tasks while a driver does work of its own.
         with ThreadPoolExecutor(self.count + 1) as drivers:
             try:
                 return list(drivers.map(driver, items))
@@ -82,10 +99,15 @@ class Workers:
 
 
 class _SerialBlas:
-    """Our tasks fill the cores already, and BLAS sums would depend on its thread count. Runs may overlap."""
+    """Holds BLAS to one thread from the start of the first run to the end of the last, as runs may overlap.
+
+    Our tasks fill the cores already, and BLAS's sums would depend on its thread count.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._runs, self._restore = Lock(), 0, ExitStack()
+        self._lock = Lock()
+        self._runs = 0
+        self._restore = ExitStack()
 
     def __enter__(self) -> None:
         from threadpoolctl import threadpool_limits
@@ -116,11 +138,12 @@ def start_workers(count: int | None = None, scheduler: str | None = None) -> Ite
         if scheduler is None:
             count = count or config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
             with ThreadPoolExecutor(count) as threads:
-                threads.submit(wake)
+                threads.submit(wake)  # numba starts while the scenes are opened
                 yield Workers(threads, count)
         else:
             with _dask_client(scheduler) as client:
-                yield Workers(client.get_executor(pure=False), count or max(sum(client.nthreads().values()), 2))
+                count = count or max(sum(client.nthreads().values()), _LEAST_DASK_THREADS)
+                yield Workers(client.get_executor(pure=False), count)
 
 
 def _dask_client(scheduler: str) -> Any:
