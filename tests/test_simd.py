@@ -1,3 +1,5 @@
+"""The vector operations that kernels are written in, against NumPy."""
+
 import numpy as np
 import pytest
 from numba import njit

@@ -4,21 +4,22 @@ import os
 import resource
 import shutil
 import signal
-import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas
+import pyogrio
 import pytest
+import stopping
 from filelock import FileLock
-from running import COMMAND, cli, config, config_file, delivered, maps, scene
+from running import cli, config, config_file, delivered, maps, scene, stopped_cli
 from synthetic import read_band, write_raster
 
 import rsseg
-from rsseg.pipeline import batch
 
 SCENES = 6
+INTERRUPTED = 128 + signal.SIGINT
 BATCH = {"inputs": "s?.tif", "products": ["memberships", "polygons"], "sites": {"by": "regions", "grid": [1, 2]}}
 
 
@@ -36,30 +37,29 @@ def rasters(output):
     return {name: content for name, content in delivered(output).items() if name.endswith(".tif")}
 
 
-def wait_for(is_there, process):
-    while not is_there():
-        assert process.poll() is None, "the run ended before it could be disturbed"
-        time.sleep(0.002)
+def polygons(output):
+    """Each scene's features, since a GeoPackage's own bytes hold the time of writing."""
+    return {path.parent.name: pyogrio.read_dataframe(path).to_wkb().to_dict() for path in output.glob("*/*.gpkg")}
 
 
 @pytest.mark.parametrize(
-    ("sign", "stop"),
+    ("before", "stop", "status"),
     [
-        (".cache/*/*.tile", signal.SIGKILL),
-        (".rsseg/scratch/*/*", signal.SIGKILL),
-        ("model.rsseg", signal.SIGKILL),
-        ("s1/landcover.tif", signal.SIGKILL),
-        ("s0/areas.csv", signal.SIGINT),
+        (".cache/*/*.tile", signal.SIGKILL, -signal.SIGKILL),
+        (".rsseg/scratch/*/*", signal.SIGKILL, -signal.SIGKILL),
+        ("out/model.rsseg", signal.SIGKILL, -signal.SIGKILL),
+        ("s1/landcover.tif", signal.SIGKILL, -signal.SIGKILL),
+        ("s1/polygons.gpkg", signal.SIGKILL, -signal.SIGKILL),
+        ("s0/areas.csv", signal.SIGINT, INTERRUPTED),
     ],
+    ids=["granules", "painting", "model", "a later map", "half a scene's files", "Ctrl-C"],
 )
-def test_a_stopped_run_resumes_to_the_same_files(unbroken, tmp_path, sign, stop):
+def test_a_stopped_run_resumes_to_the_same_files(unbroken, tmp_path, before, stop, status):
     folder, expected = unbroken
-    output, settings = tmp_path / "out", config_file(folder, output=tmp_path / "out", **BATCH)
-    with subprocess.Popen([*COMMAND, "run", settings, "--workers", "1"], stderr=subprocess.PIPE, text=True) as process:
-        wait_for(lambda: any(output.glob(sign)), process)
-        process.send_signal(stop)
-        assert "Traceback" not in process.communicate()[1]
-    assert process.returncode in (-signal.SIGKILL, 130)
+    output = tmp_path / "out"
+    settings = config_file(folder, output=output, **BATCH)
+    stopped = stopped_cli(stop, before, "run", settings, "--workers", 1)
+    assert stopped.returncode == status and "Traceback" not in stopped.stderr
     assert rasters(output).items() < expected.items()
     rsseg.run(settings)
     assert rasters(output) == expected
@@ -78,22 +78,33 @@ def test_a_full_disk_is_named_and_the_run_resumes(unbroken, tmp_path, limit):
     assert rasters(tmp_path / "out") == expected
 
 
-def test_dask_gives_the_threads_files_even_when_a_worker_dies(unbroken, tmp_path):
+@pytest.fixture(scope="module")
+def dask_client():
     from distributed import Client, LocalCluster
 
-    folder, expected = unbroken
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50)
-    with cluster, Client(cluster) as client:
-        victim = next(iter(client.run(os.getpid).values()))
-        settings = config_file(
-            folder, output=tmp_path / "out", **BATCH, compute={"scheduler": cluster.scheduler_address}
-        )
-        with subprocess.Popen([*COMMAND, "run", settings], stderr=subprocess.PIPE, text=True) as process:
-            wait_for(lambda: (tmp_path / "out/model.rsseg").exists(), process)
-            os.kill(victim, signal.SIGKILL)
-            messages = process.communicate()[1]
-    assert process.returncode == 0, messages
-    assert rasters(tmp_path / "out") == expected
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    "doom",
+    [partial(stopping.die_before_writing, ".rsseg/scratch/*/*"), stopping.die_while_writing_polygons],
+    ids=["painting", "writing polygons"],
+)
+def test_dask_gives_the_threads_files_even_when_a_worker_dies(unbroken, dask_client, tmp_path, doom):
+    folder, expected = unbroken
+    output = tmp_path / "out"
+    death = tmp_path / "a worker died"
+    dask_client.wait_for_workers(2)
+    dask_client.run(doom, death)
+    compute = {"scheduler": dask_client.scheduler.address}
+    done = cli("run", config_file(folder, output=output, **BATCH, compute=compute))
+    assert done.returncode == 0, done.stderr
+    assert death.exists()
+    assert rasters(output) == expected
+    assert polygons(output) == polygons(folder / "out")
+    assert delivered(output).keys() == delivered(folder / "out").keys()
 
 
 def test_bad_scenes_are_named_and_the_others_finish(tmp_path):
@@ -187,9 +198,8 @@ def test_the_resolved_config_repeats_the_run_and_is_then_the_user_s(tmp_path):
     scene(tmp_path / "a.tif")
     (first,) = maps(tmp_path)
     resolved = tmp_path / "out/config.yaml"
-    resolved.write_text(
-        text := "# mine\n" + resolved.read_text().replace("legend: []", "legend: [{name: Cluster 1, color: '#000'}]")
-    )
+    text = "# mine\n" + resolved.read_text().replace("legend: []", "legend: [{name: Cluster 1, color: '#000'}]")
+    resolved.write_text(text)
     np.testing.assert_array_equal(read_band(rsseg.run(resolved).maps["a"]), first)
     assert resolved.read_text() == text
 
@@ -199,7 +209,7 @@ def test_disk_is_checked_beforehand_and_the_cache_can_be_freed(tmp_path, monkeyp
     maps(tmp_path, compute={"keep_cache": False})
     assert not list(tmp_path.rglob("*.tile"))
     usage = shutil.disk_usage(tmp_path)
-    monkeypatch.setattr(batch.shutil, "disk_usage", lambda path: usage._replace(free=1000))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=1000))
     with pytest.raises(rsseg.OutputError, match="granules need about"):
         maps(tmp_path, output="other")
 
