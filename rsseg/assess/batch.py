@@ -16,7 +16,7 @@ from rsseg.assess.tally import Tally
 from rsseg.core.files import Json
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
-from rsseg.io.vectors import Source
+from rsseg.io.vectors import FilePath
 from rsseg.labels.opening import Labels
 from rsseg.labels.regions import Regions
 
@@ -26,7 +26,7 @@ WHOLE_BATCH_SHARE = 0.9
 
 class MappedScene(NamedTuple):
     name: str
-    map_path: Source
+    map_path: FilePath
     assessment: Json
     """From `assess_map`, with the batch's legend, reference and regions."""
 

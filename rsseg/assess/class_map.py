@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import Legend
-from rsseg.io.vectors import Source
+from rsseg.io.vectors import FilePath
 from rsseg.labels.raster import ClassRaster, recode
 
 
@@ -35,7 +35,7 @@ class ClassMap:
     """The position in the legend, from 1, of each value that is a class."""
 
     @classmethod
-    def open(cls, path: Source, legend: Legend) -> ClassMap:
+    def open(cls, path: FilePath, legend: Legend) -> ClassMap:
         return cls(ClassRaster.open(path), {entry.value: code for code, entry in enumerate(legend, 1)})
 
     @property

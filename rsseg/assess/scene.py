@@ -7,13 +7,13 @@ from rsseg.assess.tally import Overlays, tally_map
 from rsseg.core.files import Json
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
-from rsseg.io.vectors import Source
+from rsseg.io.vectors import FilePath
 from rsseg.labels.opening import Labels
 from rsseg.labels.regions import PolygonRegions, Regions
 
 
 def assess_map(
-    map_path: Source | ClassMap,
+    map_path: FilePath | ClassMap,
     legend: Legend,
     *,
     reference: OpenReference | None = None,

@@ -113,7 +113,7 @@ def _transformer(source: CRS, target: CRS) -> Transformer:
         ) from error
 
 
-def extent(grid: Grid) -> str:
+def describe_grid(grid: Grid) -> str:
     corners = ", ".join(f"{edge:.8g}" for edge in bounds_of(grid))
     return f"{grid.width} x {grid.height} pixels over [{corners}] in {crs_name(grid.crs)}"
 
@@ -126,6 +126,6 @@ def crs_name(crs: CRS | None) -> str:
     return ":".join(authority) if authority else crs.to_wkt().split('"')[1]
 
 
-def meet(one: Grid, other: Grid) -> bool:
+def grids_overlap(one: Grid, other: Grid) -> bool:
     # The scene goes into the other's CRS, since a global mask has no bounds in a local one.
     return any(overlap(bounds_of(one), place) for place in footprints(other, other.box, one.crs))

@@ -13,21 +13,21 @@ from rsseg.errors import InputError
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-Source = str | os.PathLike[str]
+FilePath = str | os.PathLike[str]
 
 
-def shown(path: Source) -> str:
+def shown(path: FilePath) -> str:
     """How messages name a file. A URL may hold credentials, so only its last part is shown."""
     location = os.fspath(path)
     return urlsplit(location).path.rpartition("/")[2] if is_remote(location) else location
 
 
-def require_file(path: Source) -> None:
+def require_file(path: FilePath) -> None:
     if not is_remote(os.fspath(path)) and not Path(path).exists():
         raise InputError(f"{path} does not exist; check the path.")
 
 
-def read_vector(path: Source) -> GeoDataFrame:
+def read_vector(path: FilePath) -> GeoDataFrame:
     """The features of the file's one layer that have a geometry, in two dimensions. There is at least one."""
     require_file(path)
     import pyogrio

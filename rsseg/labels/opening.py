@@ -7,7 +7,7 @@ from rasterio.errors import CRSError
 
 from rsseg.errors import ConfigError
 from rsseg.io.tables import WORKBOOK_SUFFIXES
-from rsseg.io.vectors import Source, require_file, shown
+from rsseg.io.vectors import FilePath, require_file, shown
 from rsseg.labels.base import LabelClass, Labels
 from rsseg.labels.points import PointLabels, read_point_table
 from rsseg.labels.raster import open_raster_labels
@@ -21,7 +21,9 @@ VECTOR_SUFFIXES = (
 )  # fmt: skip
 
 
-def open_labels(path: Source, field: str | None = None, crs: str | None = None, zero_is_class: bool = False) -> Labels:
+def open_labels(
+    path: FilePath, field: str | None = None, crs: str | None = None, zero_is_class: bool = False
+) -> Labels:
     """`field` names the class column, and `crs` is that of a table or a vector file that states none.
 
     `zero_is_class` keeps the 0 of a raster that declares no nodata value.
@@ -37,7 +39,7 @@ def open_labels(path: Source, field: str | None = None, crs: str | None = None, 
     return open_raster_labels(path, field, zero_is_class)
 
 
-def _parse_crs(path: Source, crs: str | None) -> CRS | None:
+def _parse_crs(path: FilePath, crs: str | None) -> CRS | None:
     try:
         return None if crs is None else CRS.from_user_input(int(crs) if crs.isdecimal() else crs)
     except (CRSError, ValueError) as error:

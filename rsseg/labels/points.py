@@ -26,7 +26,7 @@ _DEGREES = ({"lon", "long", "lng", "longitude", "kinhdo"}, {"lat", "latitude", "
 _PLANE = ({"x", "easting", "east", "xcoord", "coordx", "utmx"}, {"y", "northing", "north", "ycoord", "coordy", "utmy"})
 
 
-class Points(NamedTuple):
+class LabelledPixels(NamedTuple):
     rows: NDArray[np.intp]
     columns: NDArray[np.intp]
     codes: NDArray[np.uint16]
@@ -47,12 +47,12 @@ class PointLabels(Labels):
             bounds=(west, south, east, north), fingerprint=digest.hexdigest(), notes=labels.notes,
         )  # fmt: skip
 
-    def points(self, grid: Grid, box: Box) -> Points:
+    def points(self, grid: Grid, box: Box) -> LabelledPixels:
         """Every point in `box`, even those that share a pixel. Rows and columns count from the box's corner."""
         placed = _place(self, grid)
         span = slice(*np.searchsorted(placed.rows, [box.top, box.bottom]))
         inside = (box.left <= placed.columns[span]) & (placed.columns[span] < box.right)
-        return Points(
+        return LabelledPixels(
             placed.rows[span][inside] - box.top, placed.columns[span][inside] - box.left, placed.codes[span][inside]
         )
 
@@ -67,7 +67,7 @@ class PointLabels(Labels):
 
 
 @lru_cache(maxsize=8)
-def _place(labels: PointLabels, grid: Grid) -> Points:
+def _place(labels: PointLabels, grid: Grid) -> LabelledPixels:
     """The points on the grid, by rising row."""
     x, y = labels.xy.T
     near = np.zeros(len(x), bool)
@@ -76,7 +76,7 @@ def _place(labels: PointLabels, grid: Grid) -> Points:
     columns, rows = np.floor(to_pixels(labels.xy[near], labels.crs, grid) + EDGE_PIXELS).T
     inside = np.flatnonzero((rows >= 0) & (rows < grid.height) & (columns >= 0) & (columns < grid.width))
     order = inside[np.argsort(rows[inside], kind="stable")]
-    return Points(rows[order].astype(np.intp), columns[order].astype(np.intp), labels.codes[near][order])
+    return LabelledPixels(rows[order].astype(np.intp), columns[order].astype(np.intp), labels.codes[near][order])
 
 
 def read_point_table(path: Path, field: str | None, crs: CRS | None) -> PointLabels:

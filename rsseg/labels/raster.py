@@ -24,7 +24,7 @@ from rsseg.core.legend import name_key
 from rsseg.errors import InputError
 from rsseg.io.crs import bounds_of, footprints, overlap
 from rsseg.io.datasets import Handle
-from rsseg.io.vectors import Source, require_file, shown
+from rsseg.io.vectors import FilePath, require_file, shown
 from rsseg.labels.base import MAX_LABEL_CLASSES, LabelClass, Labels
 from rsseg.labels.names import class_names
 
@@ -49,7 +49,7 @@ class ClassRaster:
     """A value that is no class, given for pixels that are masked or lie outside."""
 
     @classmethod
-    def open(cls, path: Source) -> ClassRaster:
+    def open(cls, path: FilePath) -> ClassRaster:
         require_file(path)
         return use_raster(path, partial(cls._of, os.fspath(path)))
 
@@ -142,7 +142,7 @@ class RasterLabels(Labels):
         return self.raster.touches(grid, box)
 
 
-def open_raster_labels(path: Source, field: str | None = None, zero_is_class: bool = False) -> RasterLabels:
+def open_raster_labels(path: FilePath, field: str | None = None, zero_is_class: bool = False) -> RasterLabels:
     """0 is a class if another value is declared as nodata, if it has a class's name, or with `zero_is_class`."""
     raster = ClassRaster.open(path)
     names, nodata = use_raster(path, lambda dataset: (class_names(dataset, field), _declared_fill(dataset)))
@@ -185,7 +185,7 @@ def recode(values: NDArray, code_of_value: Mapping[int, int]) -> NDArray[np.uint
     return look_up(np.arange(256**values.itemsize, dtype=bits).view(values.dtype))[values.view(bits)]
 
 
-def use_raster(path: Source, action: Callable[[DatasetReader], Result]) -> Result:
+def use_raster(path: FilePath, action: Callable[[DatasetReader], Result]) -> Result:
     """Opened for each use, so that GDAL's cache does not fill with blocks that are never read again."""
     with Handle(os.fspath(path)) as handle:
         return handle.use(action)

@@ -14,7 +14,7 @@ from rsseg.core.files import key_of
 from rsseg.core.grid import Box, Grid
 from rsseg.io.shapes import Shapes, crs_of
 from rsseg.io.tables import printable
-from rsseg.io.vectors import Source, read_vector, shown
+from rsseg.io.vectors import FilePath, read_vector, shown
 from rsseg.labels.base import Labels
 from rsseg.labels.fields import classify
 from rsseg.labels.points import PointLabels
@@ -34,7 +34,7 @@ class ShapeLabels(Labels):
         return self.shapes.touches(grid, box)
 
 
-def open_vector_labels(path: Source, field: str | None, crs: CRS | None) -> Labels:
+def open_vector_labels(path: FilePath, field: str | None, crs: CRS | None) -> Labels:
     features = read_vector(path)
     if crs and crs_of(features) is None:
         features = features.set_crs(crs.to_wkt(), allow_override=True)

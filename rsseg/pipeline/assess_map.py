@@ -20,7 +20,7 @@ from rsseg.core.legend import LandClass, Legend
 from rsseg.core.workers import start_workers
 from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.io.crs import crs_name
-from rsseg.io.vectors import Source
+from rsseg.io.vectors import FilePath
 from rsseg.labels.raster import RasterLabels, open_raster_labels, use_raster
 from rsseg.model.colors import distinct_color
 from rsseg.pipeline.folder import ASSESSMENT, Record, claim
@@ -33,12 +33,12 @@ _BARE_CLUSTER = re.compile(r"Cluster \d+")
 
 
 def assess_class_raster(
-    map_path: Source,
-    output: Source,
+    map_path: FilePath,
+    output: FilePath,
     *,
-    reference: Source | None = None,
+    reference: FilePath | None = None,
     field: str | None = None,
-    areas: Source | None = None,
+    areas: FilePath | None = None,
     crs: str | None = None,
     stratified: bool = False,
     workers: int | None = None,

@@ -18,7 +18,7 @@ from shapely.affinity import affine_transform, translate
 from rsseg.config.schema import Aoi
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.io.crs import bounds_of, crs_name, extent
+from rsseg.io.crs import bounds_of, crs_name, describe_grid
 from rsseg.io.datasets import shown
 
 _EDGE_POINTS = 200
@@ -59,7 +59,7 @@ def locate(aoi: Aoi, grid: Grid, source: str) -> tuple[Box, Outline | None]:
     area, crs = readings[0]
     corners = ", ".join(f"{edge:.8g}" for edge in area.bounds)
     raise InputError(
-        f"`aoi` spans [{corners}] in {crs_name(crs or grid.crs)} and does not meet {source}, which is {extent(grid)}. "
+        f"`aoi` spans [{corners}] in {crs_name(crs or grid.crs)} and does not meet {source}, which is {describe_grid(grid)}. "
         "Check its CRS; a box runs west, south, east, north."
     )
 

@@ -24,7 +24,7 @@ class BandFile:
 
 
 @dataclass(frozen=True)
-class Product:
+class Inventory:
     bands: tuple[BandFile, ...]
     quality: BandFile | None = None
     """Its band is named after one of `sensors.QUALITY`."""

@@ -12,14 +12,14 @@ import numpy as np
 from rsseg.config.schema import Config
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.io.crs import extent, meet
+from rsseg.io.crs import describe_grid, grids_overlap
 from rsseg.io.datasets import shown
 from rsseg.io.raster import Raster
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import choose
 from rsseg.scenes.layers import Layer, is_aligned
 from rsseg.scenes.masks import as_stored, detect_fill
-from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.product import BandFile, Inventory
 from rsseg.scenes.raster_scene import RasterScene, layer_fields
 from rsseg.sources.source import Source
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rsseg.scenes.aoi import Outline
 
 
-def assemble(source: Source, product: Product, config: Config, open_raster: Callable[[str], Raster]) -> RasterScene:
+def assemble(source: Source, product: Inventory, config: Config, open_raster: Callable[[str], Raster]) -> RasterScene:
     layers = tuple(Layer.open(file, open_raster) for file in _chosen_files(product, config, source))
     for layer in layers:
         if layer.channel.colour == "palette":
@@ -63,7 +63,7 @@ def area_of(grid: Grid, config: Config, source: Source) -> tuple[Box, Outline | 
     return locate(config.aoi, grid, source.source)
 
 
-def _chosen_files(product: Product, config: Config, source: Source) -> list[BandFile]:
+def _chosen_files(product: Inventory, config: Config, source: Source) -> list[BandFile]:
     if config.bands is None:
         return [file for file in product.bands if not file.is_spare]
     choices, alpha = config.bands, product.bands[0].alpha
@@ -78,11 +78,11 @@ def _chosen_files(product: Product, config: Config, source: Source) -> list[Band
     return [offered[index] for index in choose([file.band for file in offered], choices, source.source)]
 
 
-def _has_several_files(product: Product) -> bool:
+def _has_several_files(product: Inventory) -> bool:
     return len({file.location for file in product.bands}) > 1
 
 
-def _choice_notes(product: Product, layers: Sequence[Layer], config: Config) -> tuple[str, ...]:
+def _choice_notes(product: Inventory, layers: Sequence[Layer], config: Config) -> tuple[str, ...]:
     """A number in `bands` is easily taken for the sensor's own band number."""
     numbered = [
         f"{choice} is {layer.band.name} ({layer.band.aliases[0]})"
@@ -101,11 +101,11 @@ def _finest_grid(layers: Sequence[Layer], quality: Layer | None) -> Grid:
         raise InputError(f"{shown(finest.location)} has pixels of size 0. Mend its georeferencing.")
     for raster in (layer.raster for layer in (*layers, *filter(None, [quality]))):
         is_placed = not (grid.transform.is_identity or raster.grid.transform.is_identity)
-        fits = meet(raster.grid, grid) if is_placed else raster.grid.box == grid.box
+        fits = grids_overlap(raster.grid, grid) if is_placed else raster.grid.box == grid.box
         if raster is not finest and not (fits and is_aligned(raster, grid)):
             raise InputError(
                 f"The bands of one scene must share a CRS and cover the same ground, but {shown(raster.location)} is "
-                f"{extent(raster.grid)} and {shown(finest.location)} is {extent(grid)}. Check the files, or warp one."
+                f"{describe_grid(raster.grid)} and {shown(finest.location)} is {describe_grid(grid)}. Check the files, or warp one."
             )
     return grid
 
@@ -119,9 +119,9 @@ def _mask_on(grid: Grid, whole: Grid, location: str) -> Raster:
         not is_placed or (mask.grid.transform == whole.transform and mask.grid.crs == whole.crs)
     ):
         return replace(mask, grid=whole if not whole.gcps else Grid(*whole.box.shape))
-    if not is_placed or not meet(mask.grid, whole):
+    if not is_placed or not grids_overlap(mask.grid, whole):
         raise InputError(
-            f"The mask {shown(location)} is {extent(mask.grid)}, which does not meet the scene's {extent(whole)}. "
+            f"The mask {shown(location)} is {describe_grid(mask.grid)}, which does not meet the scene's {describe_grid(whole)}. "
             "Give this scene's own mask."
         )
     return mask.warped(grid)

@@ -12,7 +12,7 @@ from rsseg.config.values import is_remote
 from rsseg.io.datasets import shown
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import distinct, named_band
-from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.product import BandFile, Inventory
 from rsseg.sources import landsat, sentinel2
 from rsseg.sources.archives import Package
 from rsseg.sources.geotiff import sort_out
@@ -56,7 +56,7 @@ def group(locations: Sequence[str]) -> tuple[list[Source], list[str]]:
     return sources, [location for location in locations if location not in used]
 
 
-def read_product(files: Sequence[tuple[str, str]], is_users_choice: bool) -> Product:
+def read_product(files: Sequence[tuple[str, str]], is_users_choice: bool) -> Inventory:
     """Files that still lie in their product take its calibration and, unless listed one by one, its cloud mask."""
     first = PurePath(shown(files[0][1]))
     sensor = sensors.identify(f"{first.parent.name}/{first.name}", [label for label, _ in files])
@@ -65,7 +65,7 @@ def read_product(files: Sequence[tuple[str, str]], is_users_choice: bool) -> Pro
     listed, quality, notes = [], None, []
     for band, (_, location) in zip(bands, files, strict=True):
         file = BandFile(band, location, is_spare=not is_users_choice and band.name in sensors.SPARE, is_alone=True)
-        parent = read_parent(metadata) if (metadata := _metadata_of(location)) else Product(())
+        parent = read_parent(metadata) if (metadata := _metadata_of(location)) else Inventory(())
         code = sensors.band_code(match["label"]) if (match := _BAND_FILE.fullmatch(Path(location).name)) else None
         if known := next((other for other in parent.bands if code in other.band.aliases), None):
             band = replace(band, scale=known.band.scale, offset=known.band.offset)
@@ -94,10 +94,10 @@ def _metadata_of(location: str) -> Path | None:
     return next((candidate for candidate in candidates if candidate.is_file()), None)
 
 
-def _read_parent(metadata: Path) -> Product:
+def _read_parent(metadata: Path) -> Inventory:
     if metadata.name.startswith("MTD_"):
         return sentinel2.read_product(Package.open(str(metadata)))
     # The message for an unknown sensor advises listing its files, which must then work.
     return (
-        landsat.read_product(Package.open(str(metadata))) if sensors.LANDSAT_ID.search(metadata.name) else Product(())
+        landsat.read_product(Package.open(str(metadata))) if sensors.LANDSAT_ID.search(metadata.name) else Inventory(())
     )

@@ -12,7 +12,7 @@ from rsseg.core import limits
 from rsseg.errors import InputError
 from rsseg.io.datasets import shown
 from rsseg.io.raster import Raster
-from rsseg.scenes.product import Product
+from rsseg.scenes.product import Inventory
 from rsseg.scenes.scene import Scene
 from rsseg.sources import band_files, landsat, sentinel2, stac
 from rsseg.sources.archives import ARCHIVE, LANDSAT_METADATA, SENTINEL_METADATA, Package
@@ -69,9 +69,9 @@ def open_scene(source: Source, config: Config) -> Scene:
         ) from None
 
 
-def _product_of(source: Source) -> Product:
+def _product_of(source: Source) -> Inventory:
     if source.kind == "raster":
-        return Product((), sole_raster=source.location)
+        return Inventory((), sole_raster=source.location)
     if source.kind == "stac":
         return stac.read_item(source.location)
     if source.files:
@@ -81,7 +81,7 @@ def _product_of(source: Source) -> Product:
         return landsat.read_product(package)
     if SENTINEL_METADATA.fullmatch(package.main_name):
         return sentinel2.read_product(package)
-    return Product((), sole_raster=package.locate(package.main_name))
+    return Inventory((), sole_raster=package.locate(package.main_name))
 
 
 def _sources_of(entry: Input, locations: list[str]) -> list[tuple[Source, bool]]:

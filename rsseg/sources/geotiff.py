@@ -14,7 +14,7 @@ from rsseg.io.datasets import shown
 from rsseg.io.raster import Channel, Raster
 from rsseg.scenes import sampling, sensors
 from rsseg.scenes.bands import common_name, distinct, named_band
-from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.product import BandFile, Inventory
 from rsseg.scenes.scene import Band
 
 _PLACEHOLDER = re.compile(r"((band|layer|channel)[ _.]?\d+)?", re.I)
@@ -22,7 +22,7 @@ _NOT_COLOURS = ("undefined", "gray", "grey", "alpha", "palette", "other_ir")
 _OPAQUE = (1, 100, 255, 32767, 65535)
 
 
-def read_stack(raster: Raster, open_raster: Callable[[str], Raster], window_of: Callable[[Grid], Box]) -> Product:
+def read_stack(raster: Raster, open_raster: Callable[[str], Raster], window_of: Callable[[Grid], Box]) -> Inventory:
     if not raster.channels:
         return _variables(raster, open_raster)
     tagged = [number for number, channel in enumerate(raster.channels, 1) if number > 1 and _may_be_alpha(channel)]
@@ -45,7 +45,7 @@ def read_stack(raster: Raster, open_raster: Callable[[str], Raster], window_of: 
     return replace(sort_out(files), notes=notes)
 
 
-def sort_out(files: list[BandFile]) -> Product:
+def sort_out(files: list[BandFile]) -> Inventory:
     """Keep quality and auxiliary bands out of the default ones, unless there is nothing else."""
     quality = next((file for file in files if file.band.name.lower() in sensors.QUALITY), None)
     marked = [
@@ -53,8 +53,8 @@ def sort_out(files: list[BandFile]) -> Product:
         for file in files
     ]
     if all(file.is_spare for file in marked):
-        return Product(tuple(replace(file, is_spare=False) for file in files))
-    return Product(tuple(marked), quality and replace(quality, band=Band(quality.band.name.lower())))
+        return Inventory(tuple(replace(file, is_spare=False) for file in files))
+    return Inventory(tuple(marked), quality and replace(quality, band=Band(quality.band.name.lower())))
 
 
 def _label(channel: Channel, number: int, trust_colour: bool) -> str:
@@ -92,7 +92,7 @@ def _is_alpha(raster: Raster, number: int, window: Box) -> bool:
     return True
 
 
-def _variables(container: Raster, open_raster: Callable[[str], Raster]) -> Product:
+def _variables(container: Raster, open_raster: Callable[[str], Raster]) -> Inventory:
     """A netCDF or HDF5 file with a variable a band."""
     rasters = [open_raster(location) for location in container.subdatasets[: limits.MAX_BANDS]]
     largest = max((raster.grid.box.shape for raster in rasters), key=lambda shape: shape[0] * shape[1], default=None)

@@ -8,7 +8,7 @@ from rsseg.errors import InputError
 from rsseg.io.datasets import shown
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import named_band
-from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.product import BandFile, Inventory
 from rsseg.scenes.scene import Band
 from rsseg.sources.archives import Package
 
@@ -18,7 +18,7 @@ _SENSORS = {"TM": sensors.TM, "ETM": sensors.TM, "ETM+": sensors.TM, "OLI": sens
 Groups = dict[str, dict[str, str]]
 
 
-def read_product(package: Package) -> Product:
+def read_product(package: Package) -> Inventory:
     try:
         return _product(package, _groups(package))
     except KeyError as error:
@@ -43,7 +43,7 @@ def _groups(package: Package) -> Groups:
     return dict(groups)
 
 
-def _product(package: Package, groups: Groups) -> Product:
+def _product(package: Package, groups: Groups) -> Inventory:
     # Products from before Collection 2 name their groups otherwise.
     contents = groups.get("PRODUCT_METADATA") or groups["PRODUCT_CONTENTS"]
     attributes = contents | groups["IMAGE_ATTRIBUTES"]
@@ -79,8 +79,8 @@ def _product(package: Package, groups: Groups) -> Product:
         notes.append("Its metadata gives no reflectance, so the values are radiance.")
     quality_name = contents.get("FILE_NAME_QUALITY_L1_PIXEL", "")
     if quality_name and package.holds(quality_name):
-        return Product(tuple(files), BandFile(Band("qa_pixel"), package.locate(quality_name)), tuple(notes))
-    return Product(tuple(files), None, (*notes, "It has no QA_PIXEL file, so clouds are not masked."))
+        return Inventory(tuple(files), BandFile(Band("qa_pixel"), package.locate(quality_name)), tuple(notes))
+    return Inventory(tuple(files), None, (*notes, "It has no QA_PIXEL file, so clouds are not masked."))
 
 
 def _calibration(groups: Groups, key: str, is_level2: bool, sun_elevation: float) -> tuple[float, float]:

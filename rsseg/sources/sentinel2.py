@@ -4,7 +4,7 @@ import re
 
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import named_band
-from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.product import BandFile, Inventory
 from rsseg.scenes.scene import Band
 from rsseg.sources.archives import Package
 
@@ -13,7 +13,7 @@ FILL = (0, 65535)
 _IMAGE = re.compile(r".*_(B\d\d|B8A|SCL)(?:_(\d\d)m)?")
 
 
-def read_product(package: Package) -> Product:
+def read_product(package: Package) -> Inventory:
     root = package.xml()
     images = [_IMAGE.fullmatch((element.text or "").strip()) for element in root.iter() if "IMAGE_FILE" in element.tag]
     suffix = ".tif" if root.find(".//Granule[@imageFormat='GeoTIFF']") is not None else ".jp2"
@@ -50,5 +50,5 @@ def read_product(package: Package) -> Product:
     if all(file.is_spare for file in files):
         raise package.damaged("it lists no band files")
     if "SCL" in paths and package.holds(paths["SCL"]):
-        return Product(files, BandFile(Band("scl"), package.locate(paths["SCL"])))
-    return Product(files, notes=("It has no SCL file, so clouds are not masked; give a `mask` if it has any.",))
+        return Inventory(files, BandFile(Band("scl"), package.locate(paths["SCL"])))
+    return Inventory(files, notes=("It has no SCL file, so clouds are not masked; give a `mask` if it has any.",))

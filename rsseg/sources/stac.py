@@ -17,7 +17,7 @@ from rsseg.io import remote
 from rsseg.io.datasets import shown
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import common_name, named_band
-from rsseg.scenes.product import BandFile, Product
+from rsseg.scenes.product import BandFile, Inventory
 from rsseg.scenes.scene import Band
 from rsseg.sources import sentinel2
 
@@ -29,7 +29,7 @@ _LANDSAT_REFLECTANCE = (2.75e-5, -0.2)
 _LANDSAT_KELVIN = (0.00341802, 149.0)
 
 
-def read_item(location: str) -> Product:
+def read_item(location: str) -> Inventory:
     from pystac import Item, STACError, STACTypeError
 
     if remote.is_http(location):
@@ -50,7 +50,7 @@ def read_item(location: str) -> Product:
     return product
 
 
-def _product(item: Item, location: str) -> Product:
+def _product(item: Item, location: str) -> Inventory:
     sensor = _sensor(item)
     rasters = {key: asset for key, asset in item.assets.items() if _is_raster(asset)}
     # Some catalogs offer each band twice, as GeoTIFF and as JPEG 2000.
@@ -66,7 +66,7 @@ def _product(item: Item, location: str) -> Product:
             for file in _bands_of(item, key, href, sensor):
                 files.setdefault(file.band.name, _with_known_calibration(file, item, sensor))
     if not files and len(data := [key for key in rasters if key.lower() not in sensors.QUALITY]) == 1:
-        return Product((), quality, sole_raster=_resolve(rasters[data[0]].href, location))
+        return Inventory((), quality, sole_raster=_resolve(rasters[data[0]].href, location))
     if sensor:  # its items also list bands of atmosphere, emissivity and the like
         files = {name: file if common_name(name) else replace(file, is_spare=True) for name, file in files.items()}
     order = list((sensor or {}).values())
@@ -74,7 +74,7 @@ def _product(item: Item, location: str) -> Product:
     if all(file.is_spare for file in bands):
         bands = [replace(file, is_spare=False) for file in bands]
     notes = ("It has no SCL or QA_PIXEL asset, so clouds are not masked.",) if sensor and not quality else ()
-    return Product(tuple(bands), quality, notes)
+    return Inventory(tuple(bands), quality, notes)
 
 
 def _sensor(item: Item) -> sensors.Sensor | None:
