@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from rsseg.config.credentials import redact
 from rsseg.config.document import Document, KeyPath, bare_value
-from rsseg.config.faults import explain
+from rsseg.config.errors import explain
 from rsseg.config.schema import Config, Section
 from rsseg.config.values import CommandLineText, is_remote
 from rsseg.core import limits

@@ -7,7 +7,7 @@ from typing import Any
 
 from rsseg.config.credentials import redact
 from rsseg.config.document import bare_value
-from rsseg.config.faults import section_at
+from rsseg.config.errors import section_at
 from rsseg.config.schema import Config
 from rsseg.config.values import is_remote
 
