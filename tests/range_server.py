@@ -1,7 +1,7 @@
 """A local HTTP server for a folder, which serves ranges and sometimes fails.
 
 It runs as a process of its own, since GDAL holds the interpreter's lock during some requests. A path's first part
-picks the behaviour: open, flaky, cut, signed, private or whole. Every answer is logged to `served.log`.
+picks the behaviour: open, flaky, down, cut, signed, private or whole. Every answer is logged to `served.log`.
 """
 
 import base64
@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(401, headers={"WWW-Authenticate": 'Basic realm="scenes"'})
         if mode == "signed" and f"sig={SECRET}" not in url.query.split("&"):
             return self.answer(403)
-        if mode == "flaky" and requests[url.path] % 4 == 1:
+        if mode == "down" or (mode == "flaky" and requests[url.path] % 4 == 1):
             return self.answer(503)
         if not (FOLDER / name).is_file():
             return self.answer(404)

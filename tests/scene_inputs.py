@@ -4,7 +4,8 @@ import numpy as np
 from affine import Affine
 from synthetic import write_raster
 
-from rsseg.config.load import load_config
+from rsseg.config.load import load_config, load_settings
+from rsseg.config.schema import InputSettings
 from rsseg.sources.discover import find_sources, open_scene
 
 LANDSAT_8 = "LC08_L2SP_127045_20200101_20200823_02_T1"
@@ -21,8 +22,8 @@ def config_for(inputs, **settings):
 
 
 def scenes_of(inputs, **settings):
-    config = config_for(inputs, **settings)
-    return [open_scene(source, config) for source in find_sources(config)]
+    loaded = load_settings(InputSettings, {"inputs": inputs, **settings})
+    return [open_scene(source, loaded.reading) for source in find_sources(loaded)]
 
 
 def scene_of(inputs, **settings):

@@ -16,6 +16,7 @@ from rsseg.config.schema import Clustering
 from rsseg.core.grid import Box, Grid
 from rsseg.core.workers import start_workers
 from rsseg.errors import ConfigError, InputError
+from rsseg.io.cache import decoding_session
 from rsseg.model.adapt import adapt_to_scene
 from rsseg.model.legend import style
 from rsseg.model.predict import ScenePainter
@@ -53,7 +54,7 @@ def segment(
     image = _bands_first(image)
     if isinstance(mask, xr.DataArray):
         mask = mask.transpose(*image.dims[-2:])
-    with tempfile.TemporaryDirectory() as cache, start_workers(workers) as pool:
+    with tempfile.TemporaryDirectory() as cache, start_workers(workers) as pool, decoding_session():
         clustering = {name: value for name, value in settings.items() if name not in _SECTIONS} | {"classes": classes}
         sections = {name: value for name, value in settings.items() if name in _SECTIONS}
         config = load_config({"inputs": cache, "output": cache, "clustering": clustering, **sections})

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import Legend
-from rsseg.io.vectors import FilePath
+from rsseg.io.datasets import FilePath
 from rsseg.labels.raster import ClassRaster, recode
 
 

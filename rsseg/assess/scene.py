@@ -7,7 +7,7 @@ from rsseg.assess.tally import Overlays, tally_map
 from rsseg.core.files import Json
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
-from rsseg.io.vectors import FilePath
+from rsseg.io.datasets import FilePath
 from rsseg.labels.opening import Labels
 from rsseg.labels.regions import PolygonRegions, Regions
 

@@ -1,7 +1,8 @@
-"""YAML text to plain values that remember their lines.
+"""Parses YAML into plain values, and records the line of each key.
 
-A bare word stays text unless it is a number that prints back as typed. The schema then converts what should be a
-number or a switch, so `1e-5` and `yes` work, while the name `20200101_01` and the colour `00E600` survive.
+`Document` is the entry point. A bare word stays text unless it is a number that prints back as typed. The schema then
+converts what should be a number or a switch, so `1e-5` and `yes` work, while the name `20200101_01` and the colour
+`00E600` survive. Tags other than YAML's standard ones are refused.
 """
 
 import re
@@ -34,6 +35,7 @@ _SYNTAX_HINTS = {
 
 
 def bare_value(word: str, text_type: Callable[[str], str] = str) -> Any:
+    """What a word without quotes stands for: None, a number, or text of `text_type`."""
     if word in _SPECIAL:
         return _SPECIAL[word]
     for number_type in (int, float):
@@ -76,7 +78,8 @@ class Document:
             return self._mapping(node, path)
         if isinstance(node, SequenceNode):
             return [self._value(item, (*path, index)) for index, item in enumerate(node.value)]
-        return self._text_type(node.value) if cast(ScalarNode, node).style else bare_value(node.value, self._text_type)
+        is_quoted = bool(cast(ScalarNode, node).style)
+        return self._text_type(node.value) if is_quoted else bare_value(node.value, self._text_type)
 
     def _mapping(self, node: MappingNode, path: KeyPath) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
@@ -86,7 +89,8 @@ class Document:
                 raise self._error(key_node, "a key must be a word; put values that start with { or [ in quotes")
             key = key_node.value
             if key == "<<":
-                for parent in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
+                parents = value_node.value if isinstance(value_node, SequenceNode) else [value_node]
+                for parent in parents:
                     if not isinstance(parent, MappingNode):
                         raise self._error(key_node, "`<<` takes the alias of a section")
                     inherited = self._value(parent, path) | inherited

@@ -1,4 +1,7 @@
-"""Turns the schema's findings into sentences with a key and a suggestion."""
+"""Turns pydantic's findings into sentences that name the key, the fault and a likely remedy.
+
+`explain` is the entry point. It rewords pydantic's English messages; one that it does not know is passed on as it is.
+"""
 
 import difflib
 import re
@@ -12,6 +15,18 @@ from rsseg.config.document import KeyPath
 from rsseg.config.schema import Config, Section
 
 _LONGEST_VALUE = 60
+"""Longer values are cut short in a message."""
+_LEAST_SIMILARITY = 0.7
+"""How alike a word and a valid choice must be, from 0 to 1, for the choice to be suggested."""
+_PLAIN_TYPES = {
+    "integer": "a whole number",
+    "number": "a number",
+    "string": "text",
+    "boolean": "true or false",
+    "tuple": "a list in [brackets]",
+    "list": "a list in [brackets]",
+    "dictionary": "`key: value` pairs",
+}
 
 
 def explain(error: ValidationError, content: Any) -> dict[KeyPath, str]:
@@ -20,16 +35,24 @@ def explain(error: ValidationError, content: Any) -> dict[KeyPath, str]:
     for finding in sorted(error.errors(), key=lambda finding: finding["type"] != "extra_forbidden"):
         findings.setdefault(_key_path(finding, content), []).append(finding)
     # A union fails once for each alternative; the one that got deepest is the one that was meant.
-    parents = {path[:length] for path in findings for length in range(len(path))}
-    meant = {_close(str(path[-1]), _keys_at(path[:-1])) for path in findings if _is_unknown(findings[path])}
-    return {
-        path: _sentence(path, group)
-        for path, group in findings.items()
-        if path not in parents and not (group[0]["type"] == "missing" and path[-1] in meant)
-    }
+    parents: set[KeyPath] = set()
+    suggested = set()
+    for path, group in findings.items():
+        parents.update(path[:length] for length in range(len(path)))
+        if _is_unknown(group):
+            suggested.add(_closest(str(path[-1]), _keys_at(path[:-1])))
+    sentences = {}
+    for path, group in findings.items():
+        if path in parents:
+            continue
+        is_only_misspelt = group[0]["type"] == "missing" and path[-1] in suggested
+        if not is_only_misspelt:
+            sentences[path] = _sentence(path, group)
+    return sentences
 
 
 def section_at(path: KeyPath) -> type[Section] | None:
+    """The section of a config that a key path leads to, if it leads to one."""
     section: type[Section] | None = Config
     for key in path:
         if isinstance(key, str):
@@ -71,14 +94,16 @@ def _dotted(path: KeyPath) -> str:
     return ".".join(map(str, path))
 
 
-def _close(word: str, choices: Iterable[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word.lower(), list(choices), 1, 0.7)), None)
+def _closest(word: str, choices: Iterable[str]) -> str | None:
+    matches = difflib.get_close_matches(word.lower(), list(choices), 1, _LEAST_SIMILARITY)
+    return matches[0] if matches else None
 
 
 def _sentence(path: KeyPath, group: list[ErrorDetails]) -> str:
     if _is_unknown(group):
         return f"`{_dotted(path)}` is not a setting; {_key_advice(path)}"
-    key, value = f"`{_dotted(path)}`" if path else "the config", group[0]["input"]
+    key = f"`{_dotted(path)}`" if path else "the config"
+    value = group[0]["input"]
     if group[0]["type"] == "missing":
         return f"{key} is missing; add it." if isinstance(value, Mapping) else f"{key} has too few values."
     if group[0]["type"] == "model_type":
@@ -88,35 +113,40 @@ def _sentence(path: KeyPath, group: list[ErrorDetails]) -> str:
     wanted = " or ".join(dict.fromkeys(_wanted(finding) for finding in group))
     if isinstance(value, Mapping) and group[0]["type"] == "value_error":
         return f"{key}: {wanted}." if path else f"{wanted}."
-    return f"{key} is {_shown(value)}: {wanted.replace(' or expected ', ' or ')}{_value_advice(value, group)}"
+    wanted = wanted.replace(" or expected ", " or ")
+    return f"{key} is {_describe_value(value)}: {wanted}{_value_advice(value, group)}"
 
 
-def _shown(value: Any) -> str:
+def _describe_value(value: Any) -> str:
     if value is None:
         return "empty"
-    if isinstance(value, Mapping | list | tuple):
-        return "a section" if isinstance(value, Mapping) else f"a list of {len(value)}"
+    if isinstance(value, Mapping):
+        return "a section"
+    if isinstance(value, list | tuple):
+        return f"a list of {len(value)}"
     text = repr(value)
+    # A URL stays whole, as a cut could keep its credentials from being recognised.
     return text if len(text) <= _LONGEST_VALUE or "://" in text else text[:_LONGEST_VALUE] + "..."
 
 
 def _wanted(finding: ErrorDetails) -> str:
-    message = finding["msg"].removeprefix("Value error, ").partition(", unable to")[0].partition(", got a")[0]
-    message = re.sub(r"^\w+ should (be|have) (a valid )?", "expected ", message).replace(" after validation", "")
+    message = finding["msg"].removeprefix("Value error, ")
+    message = re.split(", unable to|, got a", message)[0]
+    message = re.sub(r"^\w+ should (be|have) (a valid )?", "expected ", message)
+    message = message.replace(" after validation", "")
     message = re.sub(r"expected (?=greater|less)", "expected a value ", message)
-    plain = {"integer": "a whole number", "number": "a number", "string": "text", "boolean": "true or false"}
-    plain |= {"tuple": "a list in [brackets]", "list": "a list in [brackets]", "dictionary": "`key: value` pairs"}
-    return re.sub(r"(?<=^expected )\w+", lambda word: plain.get(word[0], word[0]), message)
+    return re.sub(r"(?<=^expected )\w+", lambda word: _PLAIN_TYPES.get(word[0], word[0]), message)
 
 
 def _key_advice(path: KeyPath) -> str:
-    key, siblings = str(path[-1]), _keys_at(path[:-1])
+    key = str(path[-1])
+    siblings = _keys_at(path[:-1])
     elsewhere = [f"`{section}.{key}`" for section in Config.model_fields if key in _keys_at((section,))]
     if key in Config.model_fields:
         elsewhere.insert(0, f"`{key}` at the top level")
     if re.match(r"\w+:\S", key):
         return "put a space after the colon."
-    if close := _close(key, siblings):
+    if close := _closest(key, siblings):
         return f"did you mean `{close}`?"
     if elsewhere:
         return f"did you mean {' or '.join(elsewhere)}?"
@@ -131,5 +161,5 @@ def _value_advice(value: Any, group: list[ErrorDetails]) -> str:
         return "; write decimals with a point, and a list in [brackets]."
     if "," in value:
         return "; write a list in [brackets]."
-    close = _close(value, re.findall(r"'([^']+)'", literals))
+    close = _closest(value, re.findall(r"'([^']+)'", literals))
     return f"; did you mean `{close}`?" if close else "."

@@ -1,60 +1,70 @@
-"""Reading a config with its overrides, and writing the resolved one."""
+"""Reads a config with its `--set` overrides, and writes the resolved one.
+
+`load_config` is the entry point. It raises one `ConfigError` that lists the faults, each with its file and line.
+`dump_config` writes YAML that loads back, apart from the credentials of URLs.
+"""
 
 import io
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from rsseg.config.credentials import redact
+from rsseg.config.credentials import is_remote, redact
 from rsseg.config.document import Document, KeyPath, bare_value
 from rsseg.config.errors import explain
 from rsseg.config.schema import Config, Section
-from rsseg.config.values import CommandLineText, is_remote
+from rsseg.config.values import CommandLineText, listed
 from rsseg.core import limits
 from rsseg.errors import ConfigError
 
 SectionType = TypeVar("SectionType", bound=Section)
 
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Section
+"""A YAML file, a mapping of the same keys, or settings to change."""
+
 MAX_FAULTS_SHOWN = 8
+_UNFOLDED_WIDTH = 100_000
+"""So wide that no path is folded over two lines."""
 
 
-def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config, overrides: Sequence[str] = ()) -> Config:
-    """Validate a YAML file or a mapping, after applying `key.path=value` overrides.
+def load_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
+    """A run's settings, after applying `key.path=value` overrides."""
+    return load_settings(Config, source, overrides)
+
+
+def load_settings(kind: type[SectionType], source: ConfigSource, overrides: Sequence[str] = ()) -> SectionType:
+    """As `load_config`, for `Config` or any of its bases.
 
     Paths in a file are relative to that file; all others to the working folder.
     """
+    origin = _Origin()
+    folder = Path.cwd()
     content: Any
-    lines: dict[KeyPath, int] = {}
-    origin, folder = "", Path.cwd()
-    if isinstance(source, Config):
+    if isinstance(source, Section):
         content = source.model_dump(exclude_unset=True)
     elif isinstance(source, Mapping):
         content = source
     else:
-        origin, folder = os.fspath(source), Path(source).expanduser().absolute().parent
-        document = _read(Path(source).expanduser())
-        content, lines = document.content, document.lines
+        file = Path(source).expanduser()
+        document = _read(file)
+        content = document.content
+        origin = _Origin(os.fspath(source), document.lines)
+        folder = file.absolute().parent
 
-    overridden = []
     for override in overrides:
         path, value = _parse_override(override)
         content = _with_value(content, path, value, override)
-        overridden.append(path)
-
-    def place(path: KeyPath) -> str:
-        if any(path[: len(key)] == key or (path == key[: len(path)] and path not in lines) for key in overridden):
-            return "--set: " if path else ""
-        line = next((lines[path[:end]] for end in range(len(path), 0, -1) if path[:end] in lines), None)
-        return f"{origin}, line {line}: " if line else f"{origin}: " if origin else ""
+        origin.overridden.append(path)
 
     try:
-        return Config.model_validate(content, context={"folder": folder})
+        return kind.model_validate(content, context={"folder": folder})
     except ValidationError as error:
-        faults = [place(path) + sentence for path, sentence in explain(error, content).items()]
+        faults = [origin.prefix(path) + sentence for path, sentence in explain(error, content).items()]
         if len(faults) > MAX_FAULTS_SHOWN:
             faults[MAX_FAULTS_SHOWN:] = [f"... and {len(faults) - MAX_FAULTS_SHOWN} more."]
         raise ConfigError(redact("\n".join(faults))) from None
@@ -73,10 +83,31 @@ def dump_config(config: Config) -> str:
     yaml = YAML(typ="safe", pure=True)
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.default_flow_style = False
-    yaml.width = 100_000
+    yaml.width = _UNFOLDED_WIDTH
     text = io.StringIO()
     yaml.dump(_publishable(config.model_dump(exclude_none=True)), text)
     return text.getvalue()
+
+
+@dataclass
+class _Origin:
+    """Where each setting was typed."""
+
+    file: str = ""
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    overridden: list[KeyPath] = field(default_factory=list)
+
+    def prefix(self, path: KeyPath) -> str:
+        """How the message about a key starts: with `--set`, or with the file and the nearest line."""
+        for key in self.overridden:
+            is_within_override = path[: len(key)] == key
+            is_made_by_override = key[: len(path)] == path and path not in self.lines
+            if is_within_override or is_made_by_override:
+                return "--set: " if path else ""
+        for end in range(len(path), 0, -1):
+            if path[:end] in self.lines:
+                return f"{self.file}, line {self.lines[path[:end]]}: "
+        return f"{self.file}: " if self.file else ""
 
 
 def _publishable(value: Any) -> Any:
@@ -121,12 +152,15 @@ def _with_value(content: Any, path: KeyPath, value: Any, override: str) -> Any:
     """A copy of `content` with `value` at `path`. Short forms on the way are written out."""
     if not path:
         return value
-    step, rest = path[0], path[1:]
+    step = path[0]
+    rest = path[1:]
     if isinstance(step, int):
-        items = list(content) if isinstance(content, list | tuple) else [] if content is None else [content]
+        items = list(listed(content) or ())
         if step > len(items):
             raise ConfigError(f"--set {redact(override)}: that list has {len(items)} entries, counted from 0.")
-        items[step : step + 1] = [_with_value(items[step] if step < len(items) else None, rest, value, override)]
+        if step == len(items):
+            items.append(None)
+        items[step] = _with_value(items[step], rest, value, override)
         return items
     if isinstance(content, str | os.PathLike):
         content = {"path": content}

@@ -1,4 +1,8 @@
-"""Every setting, defined once: its type, default, bounds and description."""
+"""Defines every setting once: its type, default, bounds and description.
+
+`Config` is a whole run's settings. The layers that read scenes take only its bases, `InputSettings` and `ReadSettings`.
+The descriptions become docs/config.md, the editor's schema and the comments of `rsseg init`.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +28,8 @@ ReferenceClasses = Annotated[list[Integer | str], BeforeValidator(listed)]
 
 
 class Section(BaseModel):
+    """A group of settings. It is immutable, refuses unknown keys, and takes an empty value as the default."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
@@ -35,6 +41,8 @@ class Section(BaseModel):
 
 
 class Input(Section):
+    """One entry of `inputs`: a scene, or a glob or folder of scenes."""
+
     path: Location | None = None
     """A raster, glob, Landsat or Sentinel-2 product, STAC item or URL."""
     bands: dict[Name, Location] | None = None
@@ -54,6 +62,8 @@ class Input(Section):
 
 
 class Aoi(Section):
+    """The area of interest."""
+
     path: Location | None = None
     """Polygons in any CRS; pixels outside them are left out."""
     bbox: tuple[Number, Number, Number, Number] | None = None
@@ -71,6 +81,8 @@ class Aoi(Section):
 
 
 class Features(Section):
+    """What is clustered beside the bands, and on which scale."""
+
     indices: Annotated[list[Index], BeforeValidator(listed)] = []
     """Spectral indices to cluster beside the bands."""
     texture: bool | Literal["cooccurrence"] | None = None
@@ -80,6 +92,8 @@ class Features(Section):
 
 
 class Granules(Section):
+    """The size and shape of the superpixels."""
+
     size: Annotated[Integer, Field(ge=1, le=limits.MAX_GRANULE_SIZE)] | None = None
     """Pixels a superpixel, rounded to a square number; 1 clusters the pixels. Default: 25, or 16 on small scenes."""
     compactness: Annotated[Number, Field(gt=0, le=100)] = 0.5
@@ -149,6 +163,8 @@ class Clustering(Section):
 
 
 class Samples(Section):
+    """Labelled places that guide and name the classes."""
+
     path: Location
     """Labelled points or polygons, a CSV of points, or a label raster."""
     field: Name | None = None
@@ -160,6 +176,8 @@ class Samples(Section):
 
 
 class LegendEntry(Section):
+    """The name, value and colour of one class."""
+
     name: Name
     """The class's name; without `clusters`, that of the class to restyle."""
     value: Annotated[Integer, Field(ge=1, le=limits.MAX_CLASSES)] | None = None
@@ -171,6 +189,8 @@ class LegendEntry(Section):
 
 
 class Reference(Section):
+    """What a map is assessed against."""
+
     path: Location | None = None
     """A class raster, labelled points or polygons, or a CSV of points."""
     field: Name | None = None
@@ -194,6 +214,8 @@ class Reference(Section):
 
 
 class Compute(Section):
+    """Where the work runs, and where granules are kept."""
+
     workers: Annotated[Integer, Field(ge=1, le=4096)] | None = None
     """Tasks run at once. Default: every core."""
     cache: Location | None = None
@@ -208,21 +230,42 @@ def _aoi(value: Any) -> Any:
     return {"bbox": value} if isinstance(value, list | tuple) else short_for("path")(value)
 
 
-class Config(Section):
-    inputs: Annotated[
-        list[Annotated[Input, BeforeValidator(short_for("path"))]],
-        BeforeValidator(listed),
-        Field(min_length=1, max_length=limits.MAX_SCENES),
-    ]
-    """The scenes. Paths are relative to the config file."""
-    output: Location
-    """The folder for the results."""
+class ReadSettings(Section):
+    """What decides how a scene is read."""
+
     bands: BandChoice | None = None
     """Bands by name, or by number from 1. Default: all spectral bands."""
     nodata: float | Literal["none"] | None = None
     """The fill value, overriding the files' own; `none` if no value is fill. Default: declared or detected."""
     aoi: Annotated[Aoi, BeforeValidator(_aoi)] | None = None
     """The area to map: a vector file or a bounding box."""
+
+
+class _SceneList(Section):
+    """A base of its own only so that `inputs` is the first key: pydantic lists the last base's fields first."""
+
+    inputs: Annotated[
+        list[Annotated[Input, BeforeValidator(short_for("path"))]],
+        BeforeValidator(listed),
+        Field(min_length=1, max_length=limits.MAX_SCENES),
+    ]
+    """The scenes. Paths are relative to the config file."""
+
+
+class InputSettings(ReadSettings, _SceneList):
+    """Which scenes there are, and how they are read."""
+
+    @property
+    def reading(self) -> ReadSettings:
+        """Without the list of scenes, which a task that opens one of them need not carry."""
+        return ReadSettings.model_construct(bands=self.bands, nodata=self.nodata, aoi=self.aoi)
+
+
+class DraftConfig(InputSettings):
+    """Any of a run's settings, before the output folder and the classes are chosen."""
+
+    output: Location | None = None
+    """The folder for the results."""
     features: Features = Features()
     """What is clustered."""
     granules: Granules = Granules()
@@ -247,8 +290,27 @@ class Config(Section):
     """Where the work runs."""
 
     @property
+    def non_inputs(self) -> list[str]:
+        """The folders and files that have another role in the run, and that globs of scenes must leave out."""
+        labels = [section.path for section in (self.samples, self.reference, self.sites) if section]
+        return [location for location in (self.output, self.compute.cache, *labels) if location]
+
+
+class Config(DraftConfig):
+    """The settings of a run."""
+
+    output: Location
+    """The folder for the results."""
+
+    @property
     def cache(self) -> Path:
+        """The granule store's folder."""
         return Path(self.compute.cache or Path(self.output, ".cache"))
+
+    @property
+    def non_inputs(self) -> list[str]:
+        """With the default cache too, as the scenes may lie in the output folder."""
+        return [*super().non_inputs, str(self.cache)]
 
     @model_validator(mode="after")
     def _has_classes(self) -> Self:

@@ -1,17 +1,22 @@
-"""A commented config to start from. Its comments are the schema's own descriptions."""
+"""Writes the commented config that `rsseg init` prints.
+
+`starter_config` is the entry point. Its comments are the schema's own descriptions, so the two cannot disagree.
+"""
 
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from rsseg.config.credentials import redact
+from rsseg.config.credentials import is_remote, redact
 from rsseg.config.document import bare_value
 from rsseg.config.errors import section_at
 from rsseg.config.schema import Config
-from rsseg.config.values import is_remote
 
 _COMMENT_COLUMN = 30
+_MOST_BANDS_LISTED = 16
+"""With more bands, the example chooses three by number."""
+_NEEDS_NO_QUOTES = re.compile(r"[\w/.][\w/.*-]*")
 
 
 def starter_config(
@@ -28,7 +33,9 @@ def starter_config(
     `inputs` are written as given. `indices` are those that the bands allow, and `notes` head the file as comments.
     """
     paths = [redact(path) if is_remote(path) else path for path in inputs]
-    lines = ["# Run with: rsseg run THIS_FILE", *(f"# {line}" for note in notes for line in redact(note).splitlines())]
+    lines = ["# Run with: rsseg run THIS_FILE"]
+    for note in notes:
+        lines += [f"# {line}" for line in redact(note).splitlines()]
     if paths != list(inputs):
         lines.append("# Credentials were removed from the URLs; put them back before running.")
     lines += ["", _line(("inputs",), "inputs:"), *(f"  - {_yaml(path)}" for path in paths)]
@@ -36,7 +43,7 @@ def starter_config(
     lines += _setting(("clustering",), {"classes": classes, "method": Config.model_fields["clustering"].default.method})
     lines += ["", "# Optional: remove the leading # from what you need."]
     optional = {
-        "bands": list(band_names) if 0 < len(band_names) <= 16 else [1, 2, 3],
+        "bands": list(band_names) if 0 < len(band_names) <= _MOST_BANDS_LISTED else [1, 2, 3],
         "nodata": 0,
         "aoi": "district.gpkg",
         "features": {"indices": list(indices), "texture": True, "scale": "auto"},
@@ -50,7 +57,8 @@ def starter_config(
         "min_area_ha": 0.5,
         "compute": {"workers": 2},
     }
-    lines += [f"# {line}" for key, value in optional.items() for line in _setting((key,), value)]
+    for key, value in optional.items():
+        lines += [f"# {line}" for line in _setting((key,), value)]
     return "\n".join(lines) + "\n"
 
 
@@ -58,7 +66,10 @@ def _setting(path: tuple[str, ...], value: Any) -> list[str]:
     start = f"{'  ' * (len(path) - 1)}{path[-1]}:"
     if not isinstance(value, dict):
         return [_line(path, f"{start} {_yaml(value)}")]
-    return [_line(path, start), *(line for key, item in value.items() for line in _setting((*path, key), item))]
+    lines = [_line(path, start)]
+    for key, item in value.items():
+        lines += _setting((*path, key), item)
+    return lines
 
 
 def _line(path: tuple[str, ...], text: str) -> str:
@@ -72,5 +83,5 @@ def _yaml(value: Any) -> str:
         return "{" + ", ".join(f"{key}: {_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
-    is_plain = isinstance(value, str) and re.fullmatch(r"[\w/.][\w/.*-]*", value) and bare_value(value) == value
+    is_plain = isinstance(value, str) and _NEEDS_NO_QUOTES.fullmatch(value) and bare_value(value) == value
     return value if is_plain else json.dumps(value, ensure_ascii=False)

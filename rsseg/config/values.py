@@ -1,4 +1,8 @@
-"""The kinds of value that a config holds, and the slips that YAML invites in each."""
+"""Defines the kinds of value that a config holds, and catches the slips that YAML invites in each.
+
+`Integer`, `Number`, `Name`, `Location` and `Color` are the annotated types that the schema uses. `listed` and
+`short_for` allow the short forms: a lone item for a list, and a lone path for a section.
+"""
 
 import datetime
 import os
@@ -9,19 +13,19 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
 
+from rsseg.config.credentials import is_remote
+
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
-_REMOTE = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://|/vsi")
+_HEX_COLOR = re.compile(r"#?([0-9a-fA-F]{3}){1,2}")
+_TYPOGRAPHIC_QUOTES = ("\u201c", "\u2018")
 
 
 class CommandLineText(str):
     """Text from `--set`. As a path it is relative to the working folder, not to the config file."""
 
 
-def is_remote(location: str) -> bool:
-    return _REMOTE.match(location) is not None
-
-
 def listed(value: Any) -> Any:
+    """Let a lone item stand for a list of it."""
     return value if value is None or isinstance(value, list | tuple) else [value]
 
 
@@ -37,6 +41,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def _text(value: Any) -> Any:
+    """A name such as 2020 or 2020-01-02 reaches us as a number or a date."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, datetime.date) or type(value) in (int, float):
@@ -52,7 +57,7 @@ def _printable(text: str) -> str:
 
 def _absolute(value: Any, as_name: Callable[[Any], str], info: ValidationInfo) -> str:
     location = as_name(value)
-    if location.startswith(("\u201c", "\u2018")):
+    if location.startswith(_TYPOGRAPHIC_QUOTES):
         raise ValueError("it starts with a typographic quote; use straight ones")
     if location.startswith("file://"):
         from urllib.request import url2pathname
@@ -66,10 +71,12 @@ def _absolute(value: Any, as_name: Callable[[Any], str], info: ValidationInfo) -
 
 
 def _color(value: Any) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"#?([0-9a-fA-F]{3}){1,2}", value.strip()):
+    if not isinstance(value, str) or not _HEX_COLOR.fullmatch(value.strip()):
         raise ValueError('expected a colour in quotes, such as "#1f78b4"')
     digits = value.strip().removeprefix("#").lower()
-    return "#" + (digits if len(digits) == 6 else "".join(2 * digit for digit in digits))
+    if len(digits) == len("rgb"):
+        digits = "".join(2 * digit for digit in digits)
+    return f"#{digits}"
 
 
 Integer = Annotated[int, BeforeValidator(_not_boolean)]

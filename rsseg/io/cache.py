@@ -1,28 +1,38 @@
-"""Decoded chunks of rasters, shared by a process's threads so that overlapping tiles decode each pixel once."""
+"""Keeps decoded chunks of rasters, so that overlapping tiles decode each pixel once.
+
+A process has one cache, `CACHE`, which its threads share and `io/raster.py` fills. It holds at most `MAX_BYTES`. Work
+that reads scenes runs inside `decoding_session`, which empties the cache when the last such work has ended.
+"""
 
 import os
+import uuid
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
 
 from numpy.typing import NDArray
 
+from rsseg.io.quiet import QUIET_RASTERIO, SharedContext
+
 MAX_BYTES = 336 * 2**20
+"""Enough for a row of tiles across a Sentinel-2 scene of ten bands."""
 MAX_SPENT_BYTES = 24 * 2**20
+"""The room for chunks that no later tile of a pass in row order needs."""
 
 
 @dataclass
 class Chunk:
-    """Whoever holds `lock` and finds no `values` decodes them. Eviction never takes a chunk from its readers."""
+    """A block of pixels. Whoever holds `lock` and finds no `values` decodes them; eviction leaves readers theirs."""
 
     size: int
     values: NDArray[Any] | None = None
     lock: Lock = field(default_factory=Lock)
 
 
-class _Shelf:
+class _Queue:
     """Chunks, least recently used first."""
 
     def __init__(self) -> None:
@@ -31,7 +41,8 @@ class _Shelf:
 
     def take(self, key: Hashable) -> Chunk | None:
         chunk = self.chunks.pop(key, None)
-        self.size -= chunk.size if chunk else 0
+        if chunk is not None:
+            self.size -= chunk.size
         return chunk
 
     def put(self, key: Hashable, chunk: Chunk) -> None:
@@ -40,36 +51,96 @@ class _Shelf:
 
     def trim(self, size: int) -> None:
         while self.size > size and self.chunks:
-            self.size -= self.chunks.popitem(last=False)[1].size
+            _, oldest = self.chunks.popitem(last=False)
+            self.size -= oldest.size
 
 
 class ChunkCache:
-    """Spent chunks, which no later tile of a pass in row order needs, leave first and get little room."""
+    """A least-recently-used cache in which spent chunks, those that no later tile needs, leave first."""
 
     def __init__(self) -> None:
+        self._lock = Lock()
         self.clear()
 
     def clear(self) -> None:
-        self._lock = Lock()
-        self._wanted, self._spent = _Shelf(), _Shelf()
+        """Forget every chunk."""
+        with self._lock:
+            self._wanted = _Queue()
+            self._spent = _Queue()
 
     @property
     def size(self) -> int:
+        """The bytes held."""
         return self._wanted.size + self._spent.size
 
     def claim(self, key: Hashable, size: int, spent: bool) -> Chunk:
+        """The chunk under `key`, or a new, empty one of `size` bytes."""
         with self._lock:
             chunk = self._wanted.take(key) or self._spent.take(key)
             if chunk is None:
-                # Only now, since a slower thread may yet ask for what a faster one has called spent.
+                # Evict only now, since a slower thread may yet ask for what a faster one has called spent.
                 self._wanted.trim(MAX_BYTES - size)
                 self._spent.trim(min(MAX_SPENT_BYTES, MAX_BYTES - size - self._wanted.size))
                 chunk = Chunk(size)
-            (self._spent if spent else self._wanted).put(key, chunk)
+            queue = self._spent if spent else self._wanted
+            queue.put(key, chunk)
             return chunk
+
+    def _restart(self) -> None:
+        """A forked child would inherit locks held by threads that it lacks."""
+        self._lock = Lock()
+        self.clear()
 
 
 CACHE = ChunkCache()
 if hasattr(os, "register_at_fork"):
-    # A child would inherit locks held by threads that it lacks.
-    os.register_at_fork(after_in_child=CACHE.clear)
+    os.register_at_fork(after_in_child=CACHE._restart)
+
+
+@contextmanager
+def decoding_session(scheduler: str | None = None) -> Iterator[None]:
+    """Keep rasterio quiet during the block, and release the cache after it. Sessions may nest, and overlap in threads.
+
+    With the address of a running Dask scheduler, the session also covers its workers, even those that join later.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(_SESSION)
+        if scheduler is not None:
+            stack.enter_context(_sessions_on_workers(scheduler))
+        yield
+
+
+@contextmanager
+def _session() -> Iterator[None]:
+    try:
+        with QUIET_RASTERIO:
+            yield
+    finally:
+        CACHE.clear()
+
+
+_SESSION = SharedContext(_session)
+
+
+@contextmanager
+def _sessions_on_workers(scheduler: str) -> Iterator[None]:
+    from distributed import Client, WorkerPlugin
+
+    class Session(WorkerPlugin):
+        def setup(self, worker: object) -> None:
+            self.stack = ExitStack()
+            self.stack.enter_context(decoding_session())
+
+        def teardown(self, worker: object) -> None:
+            self.stack.close()
+
+    name = f"rsseg-{uuid.uuid4().hex}"
+    with Client(scheduler, set_as_default=False) as client:
+        # A worker that dies during either call must not fail the run.
+        try:
+            with suppress(OSError):
+                client.register_plugin(Session(), name=name)
+            yield
+        finally:
+            with suppress(OSError, ValueError):
+                client.unregister_worker_plugin(name)

@@ -1,14 +1,22 @@
-"""Where a grid lies in another CRS, and where another CRS's coordinates lie in the grid."""
+"""Relates grids and coordinates across coordinate reference systems, and describes them in messages.
+
+`footprints` says where a grid's box lies in another CRS, and `to_pixels` where another CRS's coordinates lie in a grid.
+Longitudes may be written in any turn of the Earth, such as 0 to 360; `wrap_longitude` and `wrapped_copies` reconcile
+them. pyproj is imported only when two systems differ.
+"""
 
 from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from affine import Affine
 from numpy.typing import NDArray
+from rasterio import Env
 from rasterio.crs import CRS
+from rasterio.errors import CRSError
 from rasterio.transform import GCPTransformer
 
 from rsseg.core.grid import Box, Grid
@@ -21,16 +29,65 @@ Bounds = tuple[float, float, float, float]
 """West, south, east and north."""
 EVERYWHERE: Bounds = (-math.inf, -math.inf, math.inf, math.inf)
 EARTH_RADIUS_M = 6_371_000
+DEGREES_EPSG = 4326
+FULL_TURN = 360
+MAX_LATITUDE = 90
+TURNS = (-FULL_TURN, 0, FULL_TURN)
+"""The shifts in longitude under which the same ground may be written."""
+
+
+def parse_crs(text: str) -> CRS | None:
+    """The CRS that a user typed, such as `EPSG:32648` or `32648`; None if it is not known."""
+    try:
+        with Env():  # else GDAL prints its own error
+            return CRS.from_user_input(int(text) if text.isdecimal() else text)
+    except (CRSError, ValueError):
+        return None
+
+
+def in_degrees(crs: CRS | None) -> bool:
+    """Whether there is a CRS, and it is one of longitude and latitude."""
+    return bool(crs and crs.is_geographic)
+
+
+def could_be_degrees(xy: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Whether each of (n, 2) coordinates lies in the range of longitude and latitude."""
+    x, y = np.abs(xy).T
+    return (x <= FULL_TURN) & (y <= MAX_LATITUDE)
+
+
+def is_georeferenced(grid: Grid) -> bool:
+    """Whether a transform places the grid; bare pixels and control points do not count."""
+    return not grid.transform.is_identity
+
+
+def metres_per_unit(crs: CRS) -> float:
+    """Roughly, for choosing margins and spacings."""
+    return float(crs.units_factor[1]) * (EARTH_RADIUS_M if crs.is_geographic else 1)
+
+
+def wrap_longitude(longitude: Any, centre: float) -> Any:
+    """A longitude, or an array of them, moved by whole turns to within half a turn of `centre`."""
+    return longitude - FULL_TURN * np.round((longitude - centre) / FULL_TURN)
+
+
+def unwrapped(bounds: Bounds) -> Bounds:
+    """Bounds in degrees whose east edge lies east of the west one, even across the antimeridian."""
+    west, south, east, north = bounds
+    return west, south, east + FULL_TURN if east < west else east, north
+
+
+def wrapped_copies(bounds: Bounds) -> list[Bounds]:
+    """Bounds in degrees, once for each of `TURNS`."""
+    west, south, east, north = unwrapped(bounds)
+    return [(west + turn, south, east + turn, north) for turn in TURNS]
 
 
 def bounds_of(grid: Grid, box: Box | None = None) -> Bounds:
+    """The rectangle in the grid's own CRS around `box`, or around the whole grid."""
     top, left, bottom, right = grid.box if box is None else box
-    a, b, c, d, e, f = grid.transform[:6]
-    corners = [(column, row) for column in (left, right) for row in (top, bottom)]
-    xs, ys = (
-        [a * column + b * row + c for column, row in corners],
-        [d * column + e * row + f for column, row in corners],
-    )
+    corners = [(left, top), (left, bottom), (right, top), (right, bottom)]
+    xs, ys = zip(*(_apply(grid.transform, column, row) for column, row in corners), strict=True)
     return min(xs), min(ys), max(xs), max(ys)
 
 
@@ -39,26 +96,31 @@ def footprints(grid: Grid, box: Box, crs: CRS | None) -> list[Bounds]:
 
     Where either side has no CRS, both are taken to use the same coordinates; but bare pixels lie in no CRS.
     """
-    if crs and grid.transform.is_identity:
+    if crs and not is_georeferenced(grid):
         return [EVERYWHERE] if grid.gcps else []
-    west, south, east, north = bounds_of(grid, box)
+    bounds = bounds_of(grid, box)
     if crs and grid.crs and crs != grid.crs:
         from pyproj.exceptions import ProjError
 
         try:
-            west, south, east, north = _transformer(grid.crs, crs).transform_bounds(west, south, east, north)
+            bounds = _transformer(grid.crs, crs).transform_bounds(*bounds)
         except ProjError:
             return [EVERYWHERE]
-        if not math.isfinite(west + south + east + north):
+        if not math.isfinite(sum(bounds)):
             return [EVERYWHERE]
-    if crs and crs.is_geographic:
-        east += 360 if east < west else 0
-        return [(west + turn, south, east + turn, north) for turn in (-360, 0, 360)]
-    return [(west, south, east, north)]
+    return wrapped_copies(bounds) if in_degrees(crs) else [bounds]
 
 
 def overlap(first: Bounds, second: Bounds) -> bool:
+    """Whether two rectangles share more than an edge."""
     return first[0] < second[2] and second[0] < first[2] and first[1] < second[3] and second[1] < first[3]
+
+
+def grids_overlap(raster: Grid, scene: Grid, box: Box | None = None) -> bool:
+    """Whether a raster's extent meets a scene's, or that of `box` in it."""
+    # The scene goes into the raster's CRS, since a global raster has no bounds in a local one.
+    places = footprints(scene, scene.box if box is None else box, raster.crs)
+    return any(overlap(bounds_of(raster), place) for place in places)
 
 
 def to_pixels(xy: NDArray[np.float64], crs: CRS | None, grid: Grid) -> NDArray[np.float64]:
@@ -69,35 +131,59 @@ def to_pixels(xy: NDArray[np.float64], crs: CRS | None, grid: Grid) -> NDArray[n
         x, y = _transformer(crs, target).transform(x, y)
     if crs and grid.gcps and len(xy):
         with GCPTransformer(list(grid.gcps)) as control:
-            return np.column_stack(control.rowcol(x, y, op=np.positive)[::-1])
+            rows, columns = control.rowcol(x, y, op=np.positive)
+        return np.column_stack([columns, rows])
     with np.errstate(invalid="ignore"):
-        if grid.crs and grid.crs.is_geographic:
+        if in_degrees(grid.crs):
             west, _, east, _ = bounds_of(grid)
-            x = x - 360 * np.round((x - (west + east) / 2) / 360)
-        a, b, c, d, e, f = (~grid.transform)[:6]
-        return np.column_stack([a * x + b * y + c, d * x + e * y + f])
+            x = wrap_longitude(x, (west + east) / 2)
+        return np.column_stack(_apply(~grid.transform, x, y))
 
 
-def metres_per_unit(crs: CRS) -> float:
-    """Roughly, for choosing margins and steps."""
-    return float(crs.units_factor[1]) * (EARTH_RADIUS_M if crs.is_geographic else 1)
+@lru_cache(maxsize=128)  # a CRS without a code sets off a search of PROJ's database
+def crs_name(crs: CRS | None) -> str:
+    """A CRS's code, such as EPSG:32648, or else its title."""
+    if not crs:
+        return "no CRS"
+    authority = crs.to_authority()
+    return ":".join(authority) if authority else crs.to_wkt().split('"')[1]
 
 
-def describe_extent(bounds: Bounds, crs: CRS | None) -> str:
-    west, south, east, north = bounds
-    system = "no stated CRS" if not crs else ":".join(crs.to_authority() or ()) or crs.to_proj4() or "a local CRS"
-    return f"x {west:.8g} to {east:.8g}, y {south:.8g} to {north:.8g} ({system})"
+def describe_grid(grid: Grid) -> str:
+    """A grid's size, bounds and CRS, for a message."""
+    return f"{grid.width} x {grid.height} pixels over {describe_bounds(bounds_of(grid), grid.crs)}"
+
+
+def describe_bounds(bounds: Bounds, crs: CRS | None) -> str:
+    """Bounds as a config would give them, with their CRS."""
+    edges = ", ".join(f"{edge:.8g}" for edge in bounds)
+    return f"[{edges}] in {crs_name(crs)}"
 
 
 def no_overlap_error(source: str, bounds: Bounds, crs: CRS | None, grid: Grid, remedy: str) -> InputError:
     """The refusal of a file that misses a scene, with the scene's extent also in the file's own CRS."""
-    scene = describe_extent(bounds_of(grid), grid.crs)
-    if crs and grid.crs and crs != grid.crs and (places := footprints(grid, grid.box, crs)):
-        scene += f", which is {describe_extent(places[len(places) // 2], crs)}"
+    scene = _describe_ranges(bounds_of(grid), grid.crs)
+    places = footprints(grid, grid.box, crs) if crs and grid.crs and crs != grid.crs else []
+    if places:
+        unshifted = places[len(places) // 2]
+        scene += f", which is {_describe_ranges(unshifted, crs)}"
     return InputError(
-        f"{source} does not overlap the scene: its extent is {describe_extent(bounds, crs)}, "
+        f"{source} does not overlap the scene: its extent is {_describe_ranges(bounds, crs)}, "
         f"and the scene's is {scene}; {remedy}."
     )
+
+
+def _describe_ranges(bounds: Bounds, crs: CRS | None) -> str:
+    west, south, east, north = bounds
+    system = "no stated CRS"
+    if crs:
+        system = ":".join(crs.to_authority() or ()) or crs.to_proj4() or "a local CRS"
+    return f"x {west:.8g} to {east:.8g}, y {south:.8g} to {north:.8g} ({system})"
+
+
+def _apply(transform: Affine, x: Any, y: Any) -> tuple[Any, Any]:
+    """Written out, since versions of affine disagree on the operator for it."""
+    return transform.a * x + transform.b * y + transform.c, transform.d * x + transform.e * y + transform.f
 
 
 @lru_cache(maxsize=64)
@@ -111,21 +197,3 @@ def _transformer(source: CRS, target: CRS) -> Transformer:
         raise InputError(
             f"Coordinates cannot be converted from {source} to {target}; give both files a standard CRS."
         ) from error
-
-
-def describe_grid(grid: Grid) -> str:
-    corners = ", ".join(f"{edge:.8g}" for edge in bounds_of(grid))
-    return f"{grid.width} x {grid.height} pixels over [{corners}] in {crs_name(grid.crs)}"
-
-
-@lru_cache(maxsize=128)  # a CRS without a code sets off a search of PROJ's database
-def crs_name(crs: CRS | None) -> str:
-    if not crs:
-        return "no CRS"
-    authority = crs.to_authority()
-    return ":".join(authority) if authority else crs.to_wkt().split('"')[1]
-
-
-def grids_overlap(one: Grid, other: Grid) -> bool:
-    # The scene goes into the other's CRS, since a global mask has no bounds in a local one.
-    return any(overlap(bounds_of(one), place) for place in footprints(other, other.box, one.crs))

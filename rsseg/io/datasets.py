@@ -1,7 +1,11 @@
-"""Opening any raster through GDAL, with failures turned into messages."""
+"""Opens any raster through GDAL, and turns its failures into messages that name the file and a remedy.
 
+`Handle` holds one open dataset for one thread, and `use_raster` opens one for a single action. Both retry failures of
+the network, and keep rasterio quiet while the dataset is open.
+"""
+
+import os
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,16 +13,19 @@ from typing import Any, Self, TypeVar
 
 import rasterio
 from rasterio._err import CPLE_BaseError
-from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
+from rasterio.errors import CRSError, RasterioError
 from rasterio.io import DatasetReader
-from rasterio.vrt import WarpedVRT
 
-from rsseg.config.credentials import redact
+from rsseg.config.credentials import display_name, is_remote, redact
 from rsseg.core.grid import Grid
 from rsseg.errors import InputError
 from rsseg.io import remote
+from rsseg.io.quiet import QUIET_RASTERIO
+from rsseg.io.resampling import warped_view
 
 Result = TypeVar("Result")
+FilePath = str | os.PathLike[str]
+"""A path or a URL, as a user gives it."""
 
 _OPTIONS = {
     "GDAL_NUM_THREADS": "1",  # the tiles fill the cores already
@@ -26,19 +33,21 @@ _OPTIONS = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # else a cut-off PNG reads without an error
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # leave no files beside the inputs
 }
-_WARP_TOLERANCE_PX = 0.01
-
-# A scene's notes say so once; rasterio would on every open.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+_WARP_TOLERANCE_PIXELS = 0.01
+"""Enough here, since a warped raster is read in fixed chunks and so gives every tile the same values."""
+_IN_ARCHIVE = re.compile(r"/vsi(?:zip|tar|gzip)/(?:\{(.*)\}|(.*?\.(?:zip|tar|tgz|gz))(?=/|$))", re.I)
 
 
 class Handle:
     """A raster that opens on first use, for one thread. With `warped_to`, it is seen on that grid, 0 beyond it."""
 
     def __init__(self, location: str, warped_to: Grid | None = None) -> None:
-        self._location, self._warped_to = location, warped_to
+        self._location = location
+        self._warped_to = warped_to
+        self._is_on_network = remote.is_on_network(location)
         self._stack = ExitStack()
         self._dataset: DatasetReader | None = None
+        self._opens_afresh = False
 
     def __enter__(self) -> Self:
         return self
@@ -47,69 +56,81 @@ class Handle:
         self.close()
 
     def close(self) -> None:
+        """Close the dataset; the next use opens it again."""
         self._dataset = None
         self._stack.close()
 
     def use(self, action: Callable[[DatasetReader], Result], afresh: bool = False) -> Result:
-        """Apply `action` to the open dataset, again after a failure if that may be the network's."""
-        on_network = remote.is_on_network(self._location)
-        for is_last in remote.attempts():
-            try:
-                if self._dataset is None:
-                    self._dataset = self._stack.enter_context(self._opened(on_network, afresh))
-                return action(self._dataset)
-            except (RasterioError, CPLE_BaseError, CRSError) as error:
-                message = self._explain(error)
-                self.close()
-                if is_last or not on_network:
-                    break
-                afresh = True
-        # Raised out here, since the cause may quote credentials.
-        raise InputError(message)
+        """Apply `action` to the open dataset. With `afresh`, GDAL forgets a remote file on closing it."""
+        self._opens_afresh = afresh
+        return remote.retrying(lambda: self._attempt(action))
+
+    def _attempt(self, action: Callable[[DatasetReader], Result]) -> Result:
+        try:
+            if self._dataset is None:
+                self._dataset = self._stack.enter_context(self._opened())
+            return action(self._dataset)
+        except (RasterioError, CPLE_BaseError, CRSError) as error:
+            reason = _root_cause(error)
+        self.close()
+        self._opens_afresh = True
+        # Raised out here, since the original error may quote credentials.
+        is_transient = self._is_on_network and remote.is_worth_retrying(reason)
+        error_type = remote.TransientError if is_transient else InputError
+        raise error_type(self._message(reason))
 
     @contextmanager
-    def _opened(self, on_network: bool, afresh: bool) -> Iterator[DatasetReader]:
+    def _opened(self) -> Iterator[DatasetReader]:
         location = self._location
-        options: dict[str, Any] = _OPTIONS | (remote.gdal_options(location, afresh) if on_network else {})
+        options: dict[str, Any] = dict(_OPTIONS)
+        if self._is_on_network:
+            options |= remote.gdal_options(location, self._opens_afresh)
         if location.lower().endswith(".jp2"):  # one block takes most of a second, and other tiles are waiting for it
             options["GDAL_NUM_THREADS"] = "ALL_CPUS"
         path = f"/vsicurl/{remote.escaped(location)}" if remote.is_http(location) else location
-        with rasterio.Env(**options), rasterio.open(path) as dataset:
-            if (grid := self._warped_to) is None:
+        with QUIET_RASTERIO, rasterio.Env(**options), rasterio.open(path) as dataset:
+            if self._warped_to is None:
                 yield dataset
                 return
-            # GDAL warps nothing without a CRS; where one side has none, both are taken to share one.
-            source_crs = dataset.crs or grid.crs or "EPSG:3857"
-            target = grid.profile() | {"crs": grid.crs or source_crs}
-            with WarpedVRT(
-                dataset, src_crs=source_crs, src_nodata=None, nodata=None, tolerance=_WARP_TOLERANCE_PX, **target
-            ) as warped:
-                yield warped
+            with warped_view(dataset, self._warped_to, _WARP_TOLERANCE_PIXELS, src_nodata=None, nodata=None) as view:
+                yield view
 
-    def _explain(self, error: BaseException) -> str:
-        while error.__cause__ is not None:
-            error = error.__cause__
-        reason = str(error).rstrip(". \n")
-        if remote.is_on_network(self._location):
+    def _message(self, reason: str) -> str:
+        if self._is_on_network:
             remedy = "Check the URL and the connection, or download the file"
         elif "not recognized as" in reason:
-            reason, remedy = "it is not a raster that GDAL knows", "Give a GeoTIFF or another raster, or a product"
+            reason = "it is not a raster that GDAL knows"
+            remedy = "Give a GeoTIFF or another raster, or a product"
         elif "No such file" in reason or "Permission denied" in reason:
             remedy = "Check the path"
         else:
             remedy = "The file is damaged or cut short; copy or download it again"
-        return redact(f"Cannot read {shown(self._location)}: {reason}. {remedy}.")
+        return redact(f"Cannot read {display_name(self._location)}: {reason}. {remedy}.")
 
 
-def shown(location: str) -> str:
-    """A location as users know it."""
-    return redact(re.sub(r"^/vsi(?:zip|tar)/\{(.*)\}", r"\1", location))
+def use_raster(path: FilePath, action: Callable[[DatasetReader], Result]) -> Result:
+    """Open a raster for one action, so that GDAL's cache does not fill with blocks that are never read again."""
+    with Handle(os.fspath(path)) as handle:
+        return handle.use(action)
+
+
+def require_file(path: FilePath) -> None:
+    """Refuse a local path that does not exist."""
+    if not is_remote(os.fspath(path)) and not Path(path).exists():
+        raise InputError(f"{path} does not exist; check the path.")
 
 
 def file_on_disk(location: str) -> Path | None:
     """The local file that holds a location: itself, or the archive around it."""
     if remote.is_on_network(location):
         return None
-    if archive := re.match(r"/vsi(?:zip|tar|gzip)/(?:\{(.*)\}|(.*?\.(?:zip|tar|tgz|gz))(?=/|$))", location, re.I):
+    if archive := _IN_ARCHIVE.match(location):
         location = archive[1] or archive[2]
-    return Path(location) if Path(location).exists() else None
+    path = Path(location)
+    return path if path.exists() else None
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return str(error).rstrip(". \n")

@@ -1,4 +1,8 @@
-"""One raster file: what its header says, and its pixels by way of the chunk cache."""
+"""Reads one raster file: what its header says, and its pixels by way of the chunk cache.
+
+`Raster.open` checks the header against the stated limits and keeps no file open, so a `Raster` can be pickled and read
+from any thread. Reads are cut into chunks along the file's own blocks, so that each block is decoded once.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +21,22 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.env import get_gdal_config
 from rasterio.io import DatasetReader
 
+from rsseg.config.credentials import display_name
 from rsseg.core import limits
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
 from rsseg.io import cache, remote
-from rsseg.io.datasets import Handle, file_on_disk, shown
+from rsseg.io.datasets import Handle, file_on_disk
 
 CHUNK_SIDE = 512
+"""The least side of a chunk of a tiled file."""
+DEEP_PIXEL_BYTES = 64
+"""Larger pixels, as of hyperspectral images, get smaller chunks."""
+DEEP_CHUNK_SIDE = 128
 STRIP_ROWS = 64
+"""The least height of a chunk of a striped file."""
+CACHE_SHARE = 0.9
+"""How much of the cache one row of tiles may fill."""
 TILE_ROWS = 1536
 """The most rows that a tile is expected to span."""
 TILE_OVERLAP = 192
@@ -32,6 +44,8 @@ TILE_OVERLAP = 192
 REOPEN_BYTES = 2**24
 """Closing a file frees GDAL's own copy of its blocks, where GDAL's process-wide cache would let that grow."""
 
+_DERIVED_SIDECARS = (".aux.xml", ".ovr")
+"""Viewers write these, and the pixels stay the same."""
 _NANOMETRES = {"nanometers": 1, "nm": 1, "micrometers": 1000, "um": 1000, "microns": 1000}
 
 
@@ -52,6 +66,8 @@ class Channel:
 
 @dataclass(frozen=True)
 class Raster:
+    """A raster file's header, and the way to its pixels."""
+
     location: str = field(repr=False)
     """May hold credentials."""
     grid: Grid
@@ -68,6 +84,7 @@ class Raster:
 
     @classmethod
     def open(cls, location: str) -> Raster:
+        """Read the header of a path or URL."""
         version = remote.version_of(location) if remote.is_http(location) else ""
         with Handle(location) as handle:
             if remote.is_on_network(location):
@@ -78,15 +95,18 @@ class Raster:
     @classmethod
     def _of(cls, location: str, version: str, dataset: DatasetReader) -> Raster:
         _check_size(location, dataset)
-        stamps = [_stamp(file) for file in dataset.files if not file.endswith((".aux.xml", ".ovr"))]
+        name = display_name(location)
+        if file_on_disk(location):  # a folder may move without a change of its files
+            name = Path(name).name
+        stamps = [_stamp(file) for file in dataset.files if not file.endswith(_DERIVED_SIDECARS)]
         return cls(
-            location,
-            Grid.of(dataset),
-            _channels(dataset),
-            dataset.block_shapes[0] if dataset.count else (1, 1),
-            () if dataset.count else tuple(v for k, v in dataset.tags(ns="SUBDATASETS").items() if k.endswith("_NAME")),
-            " ".join([Path(shown(location)).name if file_on_disk(location) else shown(location), version, *stamps]),
-            _stamp(location),
+            location=location,
+            grid=Grid.of(dataset),
+            channels=_channels(dataset),
+            block=dataset.block_shapes[0] if dataset.count else (1, 1),
+            subdatasets=() if dataset.count else _subdatasets(dataset),
+            version=" ".join([name, version, *stamps]),
+            stamp=_stamp(location),
         )
 
     def warped(self, grid: Grid) -> Raster:
@@ -95,21 +115,25 @@ class Raster:
 
     def read(self, box: Box, numbers: Sequence[int], masks: bool = False) -> NDArray[Any]:
         """(band, row, column) of the bands with these numbers from 1, or of their masks. `box` lies in the grid."""
-        values = np.empty((len(numbers), *box.shape), "uint8" if masks else self.channels[numbers[0] - 1].dtype)
+        values = np.empty((len(numbers), *box.shape), self.dtype_of(numbers[0], masks))
         self.read_into(values, box, numbers, masks)
         return values
+
+    def dtype_of(self, number: int, masks: bool = False) -> np.dtype[Any]:
+        """The type of the band with this number from 1, or of its mask."""
+        return np.dtype("uint8" if masks else self.channels[number - 1].dtype)
 
     def read_into(
         self, out: NDArray[Any], box: Box, numbers: Sequence[int], masks: bool = False, scene_bytes: int = 0
     ) -> None:
-        """`scene_bytes` is a pixel's size over all the files that are read side by side with this one."""
+        """As `read`, into `out`. `scene_bytes` is a pixel's size over all the files that are read with this one."""
         if _stamp(self.location) != self.stamp:
-            raise InputError(f"{shown(self.location)} changed or vanished while it was being read. Run again.")
-        pixel_bytes = len(numbers) * (1 if masks else np.dtype(self.channels[numbers[0] - 1].dtype).itemsize)
-        claims = deque(
-            (part, self._claim(part, box, (tuple(numbers), masks), pixel_bytes), False)
-            for part in self.grid.box.tiles(*self._chunk_shape(max(scene_bytes, pixel_bytes)), touching=box)
-        )
+            raise InputError(f"{display_name(self.location)} changed or vanished while it was being read. Run again.")
+        pixel_bytes = len(numbers) * self.dtype_of(numbers[0], masks).itemsize
+        content = (tuple(numbers), masks)
+        chunk_shape = self._chunk_shape(max(scene_bytes, pixel_bytes))
+        parts = self.grid.box.tiles(*chunk_shape, touching=box)
+        claims = deque((part, self._claim(part, box, content, pixel_bytes), False) for part in parts)
         decoded = 0
         with Handle(self.location, self.grid if self.is_warped else None) as handle:
             while claims:
@@ -139,15 +163,21 @@ class Raster:
     def _chunk_shape(self, pixel_bytes: int) -> tuple[int, int]:
         rows, columns = self.block
         if columns < self.grid.width or columns <= CHUNK_SIDE:
-            side = CHUNK_SIDE if pixel_bytes <= 64 else CHUNK_SIDE // 4
+            side = CHUNK_SIDE if pixel_bytes <= DEEP_PIXEL_BYTES else DEEP_CHUNK_SIDE
             return rows * math.ceil(side / rows), columns * math.ceil(side / columns)
         # Where a row of tiles would overflow the cache, strips are kept in a few parts, each decoded by itself.
-        parts = math.ceil(min(TILE_ROWS, self.grid.height) * columns * pixel_bytes / (0.9 * cache.MAX_BYTES))
+        tile_row_bytes = min(TILE_ROWS, self.grid.height) * columns * pixel_bytes
+        parts = math.ceil(tile_row_bytes / (CACHE_SHARE * cache.MAX_BYTES))
         return rows * math.ceil(STRIP_ROWS / rows), max(math.ceil(columns / parts), CHUNK_SIDE)
 
 
 def _decode(part: Box, numbers: list[int], masks: bool, dataset: DatasetReader) -> NDArray[Any]:
-    return (dataset.read_masks if masks else dataset.read)(numbers, window=part.window)
+    read = dataset.read_masks if masks else dataset.read
+    return read(numbers, window=part.window)
+
+
+def _subdatasets(dataset: DatasetReader) -> tuple[str, ...]:
+    return tuple(location for key, location in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME"))
 
 
 def _stamp(location: str) -> str:
@@ -159,7 +189,8 @@ def _stamp(location: str) -> str:
 
 
 def _check_size(location: str, dataset: DatasetReader) -> None:
-    name, (height, width) = shown(location), dataset.shape
+    name = display_name(location)
+    height, width = dataset.shape
     if height * width > limits.MAX_PIXELS or max(height, width) > limits.MAX_SIDE:
         raise InputError(
             f"{name} claims {width:,} x {height:,} pixels; the limit is {limits.MAX_PIXELS:,} pixels, and "
@@ -185,19 +216,28 @@ def _channels(dataset: DatasetReader) -> tuple[Channel, ...]:
         dataset.descriptions, dataset.colorinterp, dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets,
         dataset.mask_flag_enums, strict=True,
     )  # fmt: skip
-    return tuple(
-        Channel(
-            (description or "").strip(),
-            "gray" if colour == ColorInterp.palette and _is_grey_ramp(dataset, number) else colour.name,
-            dtype,
-            nodata,
-            scale if math.isfinite(scale) and scale else 1.0,
-            offset if math.isfinite(offset) else 0.0,
-            _wavelength(dataset, number),
-            1 if MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags else None if flags else number,
+    channels = []
+    for number, (description, colour, dtype, nodata, scale, offset, flags) in enumerate(declared, 1):
+        is_grey = colour == ColorInterp.palette and _is_grey_ramp(dataset, number)
+        channel = Channel(
+            description=(description or "").strip(),
+            colour="gray" if is_grey else colour.name,
+            dtype=dtype,
+            nodata=nodata,
+            scale=scale if math.isfinite(scale) and scale else 1.0,
+            offset=offset if math.isfinite(offset) else 0.0,
+            wavelength_nm=_wavelength(dataset, number),
+            mask_band=_mask_band(flags, number),
         )
-        for number, (description, colour, dtype, nodata, scale, offset, flags) in enumerate(declared, 1)
-    )
+        channels.append(channel)
+    return tuple(channels)
+
+
+def _mask_band(flags: Sequence[MaskFlags], number: int) -> int | None:
+    if MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
+        return 1
+    # GDAL sets no flag for a band with a stored mask of its own.
+    return None if flags else number
 
 
 def _is_grey_ramp(dataset: DatasetReader, number: int) -> bool:
@@ -212,6 +252,6 @@ def _wavelength(dataset: DatasetReader, number: int) -> float | None:
     try:
         if "wavelength" in tags:
             return float(tags["wavelength"]) * _NANOMETRES[tags["wavelength_units"].lower()]
-        return float(dataset.tags(number, ns="IMAGERY")["CENTRAL_WAVELENGTH_UM"]) * 1000
+        return float(dataset.tags(number, ns="IMAGERY")["CENTRAL_WAVELENGTH_UM"]) * _NANOMETRES["um"]
     except (KeyError, ValueError):
         return None

@@ -1,4 +1,8 @@
-"""Numbered points, lines and polygons, drawn on any grid."""
+"""Draws numbered points, lines and polygons on any grid.
+
+`Shapes.of` takes a layer's features, and `Shapes.draw` rasterises them for one box. They are moved into a grid's
+columns and rows once for each process, so every tile sees the same outline and tiles have no seams.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ from rasterio.features import rasterize
 
 from rsseg.core.grid import Box, Grid
 from rsseg.io.crs import EVERYWHERE, Bounds, footprints, metres_per_unit, to_pixels
+from rsseg.io.vectors import crs_of
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -27,11 +32,14 @@ LONGEST_EDGE_M = 20_000
 MARGIN_PIXELS = 2_048
 """How far beyond a grid shapes are still drawn."""
 SURELY_HOLDS_A_CENTRE_PIXELS = 250_000
+"""A polygon with a larger bounding box is not searched for a pixel's centre."""
+FARTHEST_PIXELS = 1e9
+"""Coordinates that a grid's CRS cannot hold come out infinite, and are brought in to this."""
 
 
 @dataclass(frozen=True)
 class Shapes:
-    """Equal by fingerprint, so that a worker places its copies on a grid only once."""
+    """Geometries with a number each. Equal by fingerprint, so that a worker places its copies on a grid only once."""
 
     geometries: Geometries = field(compare=False)
     """Single parts. Where they overlap, the later one wins."""
@@ -44,17 +52,20 @@ class Shapes:
     @classmethod
     def of(cls, features: GeoDataFrame, numbers: NDArray[np.uint16], keep_specks: bool = False) -> Shapes:
         """Features numbered 0 are left out."""
-        geometries, numbers = _single_parts(features.geometry.to_numpy()[numbers > 0], numbers[numbers > 0])
+        kept = numbers > 0
+        geometries, numbers = _single_parts(features.geometry.to_numpy()[kept], numbers[kept])
         crs = crs_of(features)
         digest = hashlib.sha256(b"".join([*shapely.to_wkb(geometries), numbers.tobytes(), str(crs).encode()]))
         return cls(geometries, numbers, crs, digest.hexdigest(), keep_specks)
 
     @property
     def bounds(self) -> Bounds:
+        """The rectangle around all shapes, in their own CRS."""
         west, south, east, north = shapely.total_bounds(self.geometries)
         return west, south, east, north
 
     def touches(self, grid: Grid, box: Box) -> bool:
+        """Whether any shape meets `box` of the grid."""
         outline = shapely.box(box.left, box.top, box.right, box.bottom)
         return len(_place(self, grid).index.query(outline, "intersects")) > 0
 
@@ -70,13 +81,6 @@ class Shapes:
         return drawn
 
 
-def crs_of(features: GeoDataFrame) -> CRS | None:
-    # A GeoPackage saved without a CRS names a placeholder.
-    if features.crs is None or features.crs.name.startswith("Undefined"):
-        return None
-    return CRS.from_wkt(features.crs.to_wkt())
-
-
 class _Placed(NamedTuple):
     index: shapely.STRtree
     """Of geometries in columns and rows."""
@@ -88,7 +92,9 @@ def _place(shapes: Shapes, grid: Grid) -> _Placed:
     geometries, numbers = _near(shapes, grid)
     if shapes.crs and grid.crs and shapes.crs != grid.crs:
         geometries = shapely.segmentize(geometries, LONGEST_EDGE_M / metres_per_unit(shapes.crs))
-    geometries = shapely.transform(geometries, lambda xy: to_pixels(xy, shapes.crs, grid).clip(-1e9, 1e9))
+    geometries = shapely.transform(
+        geometries, lambda xy: to_pixels(xy, shapes.crs, grid).clip(-FARTHEST_PIXELS, FARTHEST_PIXELS)
+    )
     if shapes.keep_specks:
         specks = _specks(geometries)
         geometries = np.concatenate([geometries, shapely.point_on_surface(geometries[specks])])
@@ -106,7 +112,8 @@ def _near(shapes: Shapes, grid: Grid) -> tuple[Geometries, NDArray[np.uint16]]:
     shapely.prepare(surroundings)
     envelopes = shapely.envelope(shapes.geometries)
     near = shapely.intersects(surroundings, envelopes)
-    geometries, reaching_out = shapes.geometries[near], ~shapely.covers(surroundings, envelopes[near])
+    geometries = shapes.geometries[near]
+    reaching_out = ~shapely.covers(surroundings, envelopes[near])
     geometries[reaching_out] = shapely.intersection(shapely.make_valid(geometries[reaching_out]), surroundings)
     parts, sources = _single_parts(geometries, np.arange(len(geometries)))
     # Cutting a polygon can leave stray lines and points.
@@ -126,8 +133,9 @@ def _specks(geometries: Geometries) -> NDArray[np.intp]:
     """The positions of the polygons that hold no pixel's centre."""
     polygons = np.flatnonzero(shapely.get_dimensions(geometries) == 2)
     inner = shapely.point_on_surface(geometries[polygons])
-    centres = np.floor(shapely.get_x(inner)) + 0.5, np.floor(shapely.get_y(inner)) + 0.5
-    doubtful = polygons[~shapely.contains_xy(geometries[polygons], *centres)]
+    centre_x = np.floor(shapely.get_x(inner)) + 0.5
+    centre_y = np.floor(shapely.get_y(inner)) + 0.5
+    doubtful = polygons[~shapely.contains_xy(geometries[polygons], centre_x, centre_y)]
     return np.array([position for position in doubtful if not _holds_a_centre(geometries[position])], np.intp)
 
 
@@ -135,5 +143,6 @@ def _holds_a_centre(polygon: shapely.Polygon) -> bool:
     left, top, right, bottom = np.floor(polygon.bounds)
     if (right - left) * (bottom - top) > SURELY_HOLDS_A_CENTRE_PIXELS:
         return True
-    columns, rows = np.arange(left, right + 1) + 0.5, np.arange(top, bottom + 1) + 0.5
+    columns = np.arange(left, right + 1) + 0.5
+    rows = np.arange(top, bottom + 1) + 0.5
     return bool(shapely.contains_xy(polygon, columns, rows[:, None]).any())

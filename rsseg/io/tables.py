@@ -1,4 +1,8 @@
-"""Reading the tables that users type and spreadsheets save: CSV and xlsx."""
+"""Reads the tables that users type and spreadsheets save: CSV and xlsx.
+
+`read_table` finds the header below any title lines, detects the separator and gives every cell as text.
+`Table.numbers` then reads a column under one decimal mark, and refuses one in which `1.234` could mean either.
+"""
 
 from __future__ import annotations
 
@@ -37,12 +41,16 @@ HeaderTest = Callable[[Sequence[str]], bool]
 
 
 class Row(NamedTuple):
+    """A row's cells, and its line in the file from 1."""
+
     line: int
     cells: list[str]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A file's header and data rows, as text."""
+
     path: Path
     header: list[str]
     rows: list[Row]
@@ -51,20 +59,16 @@ class Table:
     """The format itself says that 1.234 is less than two."""
 
     def error(self, row: Row, problem: str) -> InputError:
+        """A refusal that names the file and the row's line."""
         return InputError(f"{self.path}, line {row.line}: {problem}")
 
     def numbers(self, column: int, rows: Sequence[Row], grouped: bool = True) -> list[float]:
         """A column's numbers, under one decimal mark. Without `grouped`, a lone mark never separates thousands."""
         texts = [_bare(row.cells[column]) for row in rows]
         decimal = self._decimal_mark(column, rows, texts, grouped)
-        thousands = _OTHER_MARK[decimal]
         numbers = []
         for row, text in zip(rows, texts, strict=True):
-            plain = text.replace(thousands, "") if _GROUPED[thousands].fullmatch(text) else text
-            try:
-                number = math.nan if thousands in plain else float(plain.replace(decimal, "."))
-            except ValueError:
-                number = math.nan
+            number = _parse_number(text, decimal)
             if not math.isfinite(number):
                 raise self.error(
                     row, f'"{row.cells[column]}" under "{self.header[column]}" is not a number like 1234{decimal}5; '
@@ -74,6 +78,7 @@ class Table:
         return numbers
 
     def _decimal_mark(self, column: int, rows: Sequence[Row], texts: Sequence[str], grouped: bool) -> str:
+        """The mark that the first unambiguous cell shows."""
         doubtful = None
         for row, text in zip(rows, texts, strict=True):
             marks = [character for character in text if character in ".,"]
@@ -116,10 +121,12 @@ def heading_words(heading: str) -> list[str]:
     """A heading's words, in lower case and without accents: `Diện tích (km²)` gives dien, tich, km2."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)
     letters = unicodedata.normalize("NFKD", spaced.casefold().replace("đ", "d"))
-    return re.findall(r"[^\W_]+|%", "".join(letter for letter in letters if not unicodedata.combining(letter)))
+    unaccented = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return re.findall(r"[^\W_]+|%", unaccented)
 
 
 def is_number(text: str) -> bool:
+    """Whether a cell looks like a number, under either decimal mark and with any unit."""
     return _NUMBER.fullmatch(_bare(text)) is not None
 
 
@@ -134,15 +141,27 @@ def printable(text: str) -> str:
     return _INVISIBLE.sub(" ", text).strip()
 
 
+def _parse_number(text: str, decimal: str) -> float:
+    """NaN for text that is no number under this decimal mark."""
+    thousands = _OTHER_MARK[decimal]
+    if _GROUPED[thousands].fullmatch(text):
+        text = text.replace(thousands, "")
+    try:
+        return math.nan if thousands in text else float(text.replace(decimal, "."))
+    except ValueError:
+        return math.nan
+
+
 def _bare(text: str) -> str:
     return _PADDING.sub("", unicodedata.normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
 
 
 def _read_text(path: Path, content: bytes, is_header: HeaderTest) -> Table | None:
     try:
-        lines = io.StringIO(content.decode(json.detect_encoding(content)), newline=None).readlines()
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8" or as .xlsx.') from error
+    lines = io.StringIO(text, newline=None).readlines()
     try:
         position = _header_position((_split(line) for line in lines), is_header)
         if position is None:
@@ -177,7 +196,7 @@ def _read_workbook(path: Path, content: bytes, is_header: HeaderTest) -> Table |
         raise InputError(f"{path} is not a readable workbook; save it again as .xlsx, without a password.") from error
     tables = {}
     for sheet in workbook.worksheets:
-        cells = [["" if value is None else str(value) for value in row] for row in sheet.iter_rows(values_only=True)]
+        cells = [_as_text(row) for row in sheet.iter_rows(values_only=True)]
         position = _header_position(cells, is_header)
         if position is not None and sheet.sheet_state == "visible":
             rows = [Row(line, row) for line, row in enumerate(cells, 1)]
@@ -185,6 +204,10 @@ def _read_workbook(path: Path, content: bytes, is_header: HeaderTest) -> Table |
     if len(tables) > 1:
         raise InputError(f"{path} has such a table on several sheets ({', '.join(tables)}); keep only one.")
     return next(iter(tables.values()), None)
+
+
+def _as_text(values: Iterable[object]) -> list[str]:
+    return ["" if value is None else str(value) for value in values]
 
 
 def _header_position(rows: Iterable[Sequence[str]], is_header: HeaderTest) -> int | None:
@@ -205,16 +228,16 @@ def _table(path: Path, rows: Sequence[Row], point_is_decimal: bool) -> Table:
     header = [_cleaned(cell) for cell in rows[0].cells]
     data = list(_data_rows(path, header, rows[1:]))
     if data and all(_UNIT.fullmatch(cell) for cell in data[0].cells):
-        header = [
-            f"{name} {unit}" if unit.strip("-") else name for name, unit in zip(header, data.pop(0).cells, strict=True)
-        ]
+        units = data.pop(0).cells
+        header = [f"{name} {unit}" if unit.strip("-") else name for name, unit in zip(header, units, strict=True)]
     return Table(path, header, data, point_is_decimal)
 
 
 def _data_rows(path: Path, header: list[str], rows: Sequence[Row]) -> Iterator[Row]:
     for line, raw in rows:
         cells = [_cleaned(cell) for cell in raw] + [""] * (len(header) - len(raw))
-        if not any(cells) or cells == header or (cells[0].startswith("#") and not any(map(is_number, cells))):
+        is_comment = cells[0].startswith("#") and not any(map(is_number, cells))
+        if not any(cells) or cells == header or is_comment:
             continue
         if any(cells[len(header) :]):
             raise InputError(

@@ -1,4 +1,8 @@
-"""What samples and references have in common, whatever their files look like."""
+"""Defines what samples and references have in common, whatever their files look like.
+
+`Labels` gives the class code of each pixel of any box of any grid. Codes count the file's classes from 1, and 0 is no
+label. `labels/opening.py` opens a file as the subclass that fits it.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,9 +18,12 @@ from rsseg.errors import InputError
 from rsseg.io.crs import Bounds, no_overlap_error
 
 MAX_LABEL_CLASSES = 1_000
+"""A file with more different values holds measurements or ids, not classes."""
 
 
 class LabelClass(NamedTuple):
+    """One class of a file of labels."""
+
     code: int
     """What `Labels.read` gives for it: its position in `Labels.classes`, from 1."""
     value: int | None
@@ -50,6 +57,7 @@ class Labels(ABC):
         """False only if no pixel of `box` has a label."""
 
     def no_overlap_error(self, grid: Grid) -> InputError:
+        """The refusal of labels that miss a scene, with the likeliest remedy."""
         remedy = "check that it is the right file, and its CRS"
         if self.crs is None:
             remedy = "give it a CRS (for a CSV, set `crs`), or the scene's own grid"
@@ -58,5 +66,6 @@ class Labels(ABC):
         return no_overlap_error(self.source, self.bounds, self.crs, grid, remedy)
 
     def require_overlap(self, grids: Sequence[Grid]) -> None:
+        """Refuse labels that miss every scene."""
         if not any(self.touches(grid, grid.box) for grid in grids):
             raise self.no_overlap_error(grids[0])

@@ -1,4 +1,9 @@
-"""Finding the class column among a table's or a layer's attributes, and the classes in it."""
+"""Finds the class column among a table's or a layer's attributes, and the classes in it.
+
+`classify` is the entry point. Without a `field` it goes by the headings, in English or Vietnamese, and then by which
+columns repeat their values; if that leaves a doubt, it refuses and lists the columns. Names that differ only in case,
+spacing or Unicode form are one class.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -18,10 +23,13 @@ Columns = Mapping[str, Sequence[str]]
 _CLASS_STEMS = ("class", "label", "landcover", "landuse", "lulc", "category", "cover")
 _CLASS_WORDS = frozenset({"lc", "lu", "lop", "loai", "nhan"})
 _WEAK_WORDS = frozenset({"name", "type", "code", "value", "ten", "ma"})
+"""Headings that may mean a class, if the column's values repeat."""
 _ROW_NUMBERS = frozenset({"", "id", "fid", "gid", "objectid", "ogcfid", "index", "no", "stt", "unnamed0"})
 
 
 class Classified(NamedTuple):
+    """The classes in a column, and the class of each row."""
+
     classes: tuple[LabelClass, ...]
     codes: NDArray[np.uint16]
     """Each row's; 0 where its cell is empty."""
@@ -29,15 +37,18 @@ class Classified(NamedTuple):
 
     @property
     def code_of_value(self) -> dict[int, int]:
+        """The codes of the classes that the file gives as integers."""
         return {entry.value: entry.code for entry in self.classes if entry.value is not None}
 
 
 def is_class_heading(heading: str) -> bool:
+    """Whether a heading speaks of classes, labels or land cover."""
     words = heading_words(heading)
     return any(stem in "".join(words) for stem in _CLASS_STEMS) or not _CLASS_WORDS.isdisjoint(words)
 
 
 def find_column(source: str, columns: Sequence[str], field: str) -> str:
+    """The heading that `field` means: itself if it is one, else one that differs only in case or spacing."""
     for heading in sorted(columns, key=lambda heading: heading != field):
         if name_key(heading) == name_key(field):
             return heading
@@ -50,7 +61,11 @@ def classify(source: str, columns: Columns, field: str | None) -> Classified:
     # Among more than two, only the one headed `class` is sure to be meant.
     for pair in combinations(headings, 2):
         is_meant = len(headings) == 2 or "class" in map(name_key, pair)
-        if is_meant and (paired := _paired(*(_classify(source, name, columns[name]) for name in pair))):
+        if not is_meant:
+            continue
+        first, second = (_classify(source, heading, columns[heading]) for heading in pair)
+        paired = _paired(first, second)
+        if paired:
             return paired
     if len(headings) > 1:
         headings = [heading for heading in headings if name_key(heading) == "class"]
@@ -64,6 +79,7 @@ def classify(source: str, columns: Columns, field: str | None) -> Classified:
 
 
 def _plausible(columns: Columns) -> list[str]:
+    """The columns of the best kind that may hold the classes."""
     usable = [heading for heading, cells in columns.items() if _could_be_classes(cells)]
     named = [heading for heading in usable if "".join(heading_words(heading)) not in _ROW_NUMBERS]
     repeating = [heading for heading in usable if heading and len(set(columns[heading])) < len(columns[heading])]
@@ -112,6 +128,7 @@ def _key(text: str) -> int | str:
 
 
 def _paired(first: Classified, second: Classified) -> Classified | None:
+    """The numbered classes under the other column's names, if numbers and names match one to one."""
     numbers, names = (first, second) if first.code_of_value else (second, first)
     pairs = set(zip(numbers.codes.tolist(), names.codes.tolist(), strict=True)) - {(0, 0)}
     one_to_one = len(pairs) == len(numbers.code_of_value) == len(numbers.classes) == len(names.classes)

@@ -1,4 +1,8 @@
-"""The class names that a raster carries: category names or an attribute table."""
+"""Reads the class names that a raster carries.
+
+`class_names` is the entry point. It takes GDAL's category names, or else a raster attribute table: GDAL's own, or the
+`.vat.dbf` that ArcGIS writes beside the file.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,13 +11,16 @@ from xml.etree import ElementTree
 import rasterio.shutil
 from rasterio.io import DatasetReader, MemoryFile
 
+from rsseg.config.credentials import display_name
 from rsseg.core.legend import name_key
 from rsseg.errors import InputError
 from rsseg.io.tables import whole_number
-from rsseg.io.vectors import shown
 from rsseg.labels.fields import is_class_heading
 
-_TEXT_TYPE, _NAME_USAGE, _VALUE_USAGES = "2", "2", ("5", "3")  # GDAL's numbers
+# GDAL's numbers for a column's type and usage.
+_TEXT_TYPE = "2"
+_NAME_USAGE = "2"
+_VALUE_USAGES = ("5", "3")
 
 Columns = dict[str, list[str]]
 
@@ -43,18 +50,21 @@ def _name_column(dataset: DatasetReader, headings: Sequence[str], field: str | N
         if name_key(heading) == name_key(field):
             return heading
     raise InputError(
-        f'The attribute table of {shown(dataset.name)} has no text column "{field}"; '
+        f'The attribute table of {display_name(dataset.name)} has no text column "{field}"; '
         f"leave `field` out, or set it to one of: {', '.join(headings)}."
     )
 
 
 def _gdal_table(band: ElementTree.Element) -> tuple[list[int | None], Columns]:
+    """Each row's pixel value, and the text columns, with one that is marked as the names first."""
     fields = band.findall("GDALRasterAttributeTable/FieldDefn")
-    rows = [[cell.text or "" for cell in row] for row in band.iterfind("GDALRasterAttributeTable/Row")]
+    rows = band.findall("GDALRasterAttributeTable/Row")
     values: list[int | None] = list(range(len(rows)))
     columns: Columns = {}
     for position, field in enumerate(fields):
-        heading, usage, cells = field.findtext("Name", ""), field.findtext("Usage"), [row[position] for row in rows]
+        heading = field.findtext("Name", "")
+        usage = field.findtext("Usage")
+        cells = [row[position].text or "" for row in rows]
         if usage in _VALUE_USAGES or heading.casefold() == "value":
             values = [whole_number(cell) for cell in cells]
         elif field.findtext("Type") == _TEXT_TYPE:
@@ -72,6 +82,8 @@ def _arcgis_table(path: Path) -> tuple[list[int | None], Columns]:
         layer, _, _, cells = pyogrio.raw.read(path, read_geometry=False)
     except DataSourceError as error:
         raise InputError(f"The attribute table {path} is damaged; restore or remove it.") from error
-    columns = dict(zip(layer["fields"], cells, strict=True))
-    texts = {heading: [cell or "" for cell in column] for heading, column in columns.items() if column.dtype == object}
+    texts = {}
+    for heading, column in zip(layer["fields"], cells, strict=True):
+        if column.dtype == object:
+            texts[heading] = [cell or "" for cell in column]
     return [int(value) for value in cells[0]], texts

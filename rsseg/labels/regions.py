@@ -1,4 +1,8 @@
-"""The regions that a scene is divided into: the cells of a grid, or polygons."""
+"""Divides a scene into regions: the parts of a regular grid, or polygons from a file.
+
+`open_regions` is the entry point. `Regions.read` gives the region of each pixel or cell of any box. A grid is laid over
+each scene by itself, while polygons lie on the ground and are shared by a batch.
+"""
 
 from __future__ import annotations
 
@@ -10,27 +14,29 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.config.credentials import display_name
 from rsseg.config.schema import Sites
 from rsseg.core import limits
 from rsseg.core.files import key_of
 from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import name_key
 from rsseg.errors import InputError
-from rsseg.io.crs import metres_per_unit, no_overlap_error
+from rsseg.io.crs import DEGREES_EPSG, metres_per_unit, no_overlap_error
 from rsseg.io.tables import heading_words, is_number
-from rsseg.io.vectors import read_vector, shown
+from rsseg.io.vectors import attributes_as_text, read_vector
 from rsseg.labels.fields import Columns, find_column
 
 if TYPE_CHECKING:
     from rsseg.io.shapes import Shapes
 
 GEODESIC_EDGE_M = 1_000
+"""Edges are split to this length before an area is measured, so that each part is close to a geodesic."""
 _NAMING_WORDS = frozenset({"name", "ten", "district", "region", "huyen"})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regions(ABC):
-    """Picklable."""
+    """Named parts of a scene. Picklable."""
 
     names: tuple[str, ...]
     fingerprint: str
@@ -62,7 +68,8 @@ class GridRegions(Regions):
             return (doubled_centres * count // (2 * length)).clip(0, count - 1).astype(np.uint16)
 
         rows = parts(box.top, box.bottom, self.rows, grid.height)
-        return rows[:, None] * np.uint16(self.columns) + (parts(box.left, box.right, self.columns, grid.width) + 1)
+        columns = parts(box.left, box.right, self.columns, grid.width)
+        return rows[:, None] * np.uint16(self.columns) + (columns + 1)
 
     def require_overlap(self, grids: Sequence[Grid]) -> None:
         """A grid of regions is laid over each scene, so it misses none."""
@@ -88,20 +95,22 @@ class PolygonRegions(Regions):
 
 
 def open_regions(sites: Sites) -> Regions | None:
+    """The regions that `sites` asks for, if it asks for any."""
     if sites.path:
         return open_polygon_regions(sites.path, sites.field)
     if sites.grid:
         rows, columns = sites.grid
-        names = tuple(f"row {row + 1}, column {column + 1}" for row in range(rows) for column in range(columns))
+        names = tuple(f"row {row + 1}, column {column + 1}" for row, column in np.ndindex(rows, columns))
         return GridRegions(names=names, fingerprint=f"{rows} x {columns}", rows=rows, columns=columns)
     return None
 
 
 def open_polygon_regions(path: str, field: str | None = None) -> PolygonRegions:
+    """The regions of a vector file, named by the column `field` or by the likeliest one."""
     from rsseg.io.shapes import Shapes
-    from rsseg.labels.vector import attributes_as_text
 
-    source, features = shown(path), read_vector(path)
+    source = display_name(path)
+    features = read_vector(path)
     features = features[features.geom_type.isin(["Polygon", "MultiPolygon", "GeometryCollection"])]
     if features.empty:
         raise InputError(f"{source} holds no polygons; regions must be areas, not points or lines.")
@@ -140,11 +149,14 @@ def _areas_m2(shapes: Shapes, count: int) -> tuple[float, ...] | None:
     crs = pyproj.CRS(shapes.crs.to_wkt()) if shapes.crs else None
     if crs is None or crs.geodetic_crs is None:
         return None
-    to_degrees, geod = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True), pyproj.Geod(ellps="WGS84")
+    to_degrees = pyproj.Transformer.from_crs(crs, DEGREES_EPSG, always_xy=True)
+    ellipsoid = pyproj.Geod(ellps="WGS84")
     outlines = shapely.segmentize(shapes.geometries, GEODESIC_EDGE_M / metres_per_unit(shapes.crs))
 
     def enclosed(ring: shapely.LinearRing) -> float:
-        return abs(geod.polygon_area_perimeter(*to_degrees.transform(*shapely.get_coordinates(ring).T))[0])
+        longitudes, latitudes = to_degrees.transform(*shapely.get_coordinates(ring).T)
+        signed_area, _ = ellipsoid.polygon_area_perimeter(longitudes, latitudes)
+        return abs(signed_area)
 
     areas = np.zeros(count + 1)
     for number, outline in zip(shapes.numbers, outlines, strict=True):

@@ -19,9 +19,10 @@ from rsseg.core.files import Json, write_json
 from rsseg.core.legend import LandClass, Legend
 from rsseg.core.workers import start_workers
 from rsseg.errors import ConfigError, InputError, OutputError
+from rsseg.io.cache import decoding_session
 from rsseg.io.crs import crs_name
-from rsseg.io.vectors import FilePath
-from rsseg.labels.raster import RasterLabels, open_raster_labels, use_raster
+from rsseg.io.datasets import FilePath, use_raster
+from rsseg.labels.raster import RasterLabels, open_raster_labels
 from rsseg.model.colors import distinct_color
 from rsseg.pipeline.folder import ASSESSMENT, Record, claim
 from rsseg.products.report.page import SceneEntry, write_report
@@ -53,7 +54,7 @@ def assess_class_raster(
     opened.check([classes.raster.grid])
     opened.check_legend(legend)
 
-    with claim(Path(output)) as folder:
+    with decoding_session(), claim(Path(output)) as folder:
         if set(folder.records) - {ASSESSMENT}:
             raise OutputError(f"{output} holds the results of a run, which would be mixed up; choose another folder.")
         report = _report(classes, legend, opened, workers)

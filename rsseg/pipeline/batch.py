@@ -70,7 +70,7 @@ class Batch:
         by_name = {source.name: source for source in sources}
         return list(
             self.each(
-                "Opening", list(by_name), lambda name, w: _one(w, open_scene, by_name[name], self.config)
+                "Opening", list(by_name), lambda name, w: _one(w, open_scene, by_name[name], self.config.reading)
             ).values()
         )
 

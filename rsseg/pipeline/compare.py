@@ -10,6 +10,7 @@ from rsseg.cluster.settings import unhonoured
 from rsseg.config.load import load_config
 from rsseg.config.schema import Config
 from rsseg.errors import ConfigError, OutputError, RssegError
+from rsseg.io.cache import decoding_session
 from rsseg.pipeline.folder import Record, claim
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.run import run
@@ -35,9 +36,9 @@ def compare(
     output, cache = Path(config.output), config.cache
     methods = list(dict.fromkeys(methods or (config.clustering.method, *_USUAL_METHODS)))
     trials = [_trial(config, cache, *pair) for pair in product(methods, dict.fromkeys(counts or [None]))]  # type: ignore[list-item]
-    sources, rows, errors = find_sources(config), [], []
+    sources, rows, errors = find_sources(config, skip=config.non_inputs), [], []
     failures: dict[str, str] = {}
-    with claim(output, cache, overwrite) as folder:
+    with decoding_session(), claim(output, cache, overwrite) as folder:
         with progress.stage("Comparing", len(trials)) as advance:
             for trial in trials:
                 row: Row = {"method": trial.clustering.method, "classes": trial.clustering.classes, "error": None}

@@ -8,6 +8,7 @@ from rsseg.assess.reference import open_reference
 from rsseg.config.schema import Config
 from rsseg.core.workers import start_workers
 from rsseg.granules.store import FOLDER_PREFIX
+from rsseg.io.cache import decoding_session
 from rsseg.model.format.archive import load_model
 from rsseg.model.legend import style
 from rsseg.model.model import Model
@@ -22,10 +23,12 @@ from rsseg.sources.discover import find_sources
 
 
 def run(config: Config, progress: Progress, overwrite: bool = False, config_file: Path | None = None) -> RunResult:
-    sources, plan, reference = find_sources(config), Plan.of(config), open_reference(config.reference)
+    sources = find_sources(config, skip=config.non_inputs)
+    plan, reference = Plan.of(config), open_reference(config.reference)
     config, output, cache = plan.config, Path(config.output), config.cache
     with (
         start_workers(config.compute.workers, config.compute.scheduler) as workers,
+        decoding_session(config.compute.scheduler),
         claim(output, cache, overwrite) as folder,
     ):
         resolved = output / CONFIG_FILE

@@ -19,6 +19,7 @@ from rsseg.core.files import replacing
 from rsseg.core.grid import Grid
 from rsseg.core.legend import Legend
 from rsseg.errors import InputError
+from rsseg.io.crs import wrap_longitude
 from rsseg.products import styles
 from rsseg.products.markup import element, write_xml
 from rsseg.products.vrt import vrt_dataset, vrt_source
@@ -85,7 +86,7 @@ def _shared_crs(grids: list[Grid]) -> CRS:
     if len(counts) == 1:
         return commonest
     (longitude, latitude), *others = map(_centre_in_degrees, grids)
-    reach = max(max(abs((x - longitude + 180) % 360 - 180), abs(y - latitude)) for x, y in others)
+    reach = max(max(abs(wrap_longitude(x, longitude) - longitude), abs(y - latitude)) for x, y in others)
     return commonest if reach <= NEARBY_DEGREES else CRS.from_string(_DEGREES)
 
 

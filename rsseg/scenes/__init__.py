@@ -1,1 +1,1 @@
-"""Input: finding scenes, and reading their pixels, masks and labels."""
+"""A scene whose boxes can be read: its bands, its valid pixels and a survey of them."""

@@ -1,4 +1,8 @@
-"""A scene over an array in memory, or over one that is computed slice by slice."""
+"""Reads a scene from an array in memory, or from one that is computed slice by slice.
+
+`ArrayScene.of` is the entry point. Bands, nodata and undeclared fill follow the same rules as for files. The array is
+not copied, and its fingerprint is new each time, so nothing that is stored for it is reused.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +19,14 @@ from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import choose, distinct, named_band
-from rsseg.scenes.masks import Fill, detect_fill, strike_fill
-from rsseg.scenes.scene import Pixels, Scene
+from rsseg.scenes.masks import Fill, clear_fill, detect_fill
+from rsseg.scenes.scene import Pixels, Scene, working_dtype
 
 
 @dataclass(frozen=True, kw_only=True)
 class ArrayScene(Scene):
+    """A scene over a NumPy, masked, Dask or xarray array."""
+
     array: Any = field(repr=False, compare=False)
     indices: tuple[int, ...]
     mask: Any = field(default=None, repr=False, compare=False)
@@ -46,13 +52,12 @@ class ArrayScene(Scene):
         count, height, width = _checked_shape(array, band_names, grid, mask)
         labels = [f"band{number + 1}" for number in range(count)] if band_names is None else list(map(str, band_names))
         sensor = sensors.identify("", labels)
-        dtype = np.dtype(array.dtype)
         scene = cls(
             name=name,
             source=f"The {name}" if name == "array" else name,
             grid=grid or Grid(height, width),
             bands=tuple(distinct([named_band(label, sensor) for label in labels])),
-            dtype={"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name),
+            dtype=working_dtype(np.dtype(array.dtype)),
             fingerprint=uuid.uuid4().hex,  # an array can change unseen
             array=array,
             indices=tuple(range(count)),
@@ -68,7 +73,8 @@ class ArrayScene(Scene):
         return replace(scene, fill=fill, notes=notes)
 
     def read(self, box: Box) -> Pixels:
-        values, valid = np.zeros((len(self.bands), *box.shape), self.dtype), np.zeros(box.shape, bool)
+        values = np.zeros((len(self.bands), *box.shape), self.dtype)
+        valid = np.zeros(box.shape, bool)
         inside = box.clipped(self.grid.box)
         if not inside.is_empty:
             rows, columns = inside.within(box)
@@ -77,7 +83,7 @@ class ArrayScene(Scene):
             valid[rows, columns] = ~part.mask.any(0) if part.mask.ndim else True
             if self.mask is not None:
                 valid[rows, columns] &= np.asarray(self.mask[inside.within(self.grid.box)], bool)
-            strike_fill(valid[rows, columns], values[:, rows, columns], [self.nodata] * len(values), self.fill)
+            clear_fill(valid[rows, columns], values[:, rows, columns], [self.nodata] * len(values), self.fill)
         return Pixels(values, valid)
 
     def select(self, indices: Sequence[int]) -> Self:
@@ -108,7 +114,8 @@ def _checked_shape(array: Any, names: Sequence[str] | None, grid: Grid | None, m
         raise InputError(f"The array has {height * width:,} pixels; the limit is {limits.MAX_PIXELS:,}. Split it.")
     if names is not None and len(names) != count:
         raise InputError(f"The array has {count} bands but {len(names)} band names; give one for each.")
-    for what, shape in (("grid", grid and grid.box.shape), ("mask", None if mask is None else tuple(mask.shape))):
+    shapes = {"grid": grid and grid.box.shape, "mask": None if mask is None else tuple(mask.shape)}
+    for what, shape in shapes.items():
         if shape is not None and shape != (height, width):
             raise InputError(
                 f"The {what} has the shape {shape}, but the array's is {(height, width)}; they must agree."

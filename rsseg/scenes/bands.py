@@ -1,4 +1,9 @@
-"""Band names: finding a band by what users call it, and bringing scenes to the same bands."""
+"""Finds a band by what users call it, and brings the scenes of a batch to the same bands.
+
+A band answers to its common name (`nir`), to synonyms and sensor codes (`B08`), to its number, and by its wavelength to
+a role. `choose` resolves the `bands` setting, `shared_band_names` picks a batch's bands, and `match_bands` selects
+them.
+"""
 
 import difflib
 import re
@@ -12,8 +17,15 @@ from rsseg.scenes.scene import Band, Scene
 
 _SYNONYMS = {
     "coastal": ("coastalaerosol", "aerosol", "ultrablue", "coastalblue"),
-    "blue": (), "green": (), "yellow": (), "red": (), "cirrus": (), "nir08": ("narrownir", "nirnarrow"),
-    "rededge1": ("rededge", "re1", "rededge071"), "rededge2": ("re2", "rededge075"), "rededge3": ("re3", "rededge078"),
+    "blue": (),
+    "green": (),
+    "yellow": (),
+    "red": (),
+    "cirrus": (),
+    "nir08": ("narrownir", "nirnarrow"),
+    "rededge1": ("rededge", "re1", "rededge071"),
+    "rededge2": ("re2", "rededge075"),
+    "rededge3": ("re3", "rededge078"),
     "nir": ("nearinfrared", "nearir", "nir1"),
     "nir09": ("watervapor", "watervapour"),
     "swir1": ("swir16", "shortwaveinfrared1"),
@@ -21,19 +33,35 @@ _SYNONYMS = {
     "pan": ("panchromatic",),
     "thermal": ("lwir", "lwir11", "tir", "tir1", "tirs1"),
     "thermal2": ("lwir12", "tir2", "tirs2"),
-}  # fmt: skip
+}
 _COMMON = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in (name, *synonyms)}
 _ROLE_NANOMETRES = {  # lowest, best, highest
-    "coastal": (400, 443, 455), "blue": (450, 485, 520), "green": (520, 560, 600), "red": (620, 660, 690),
-    "rededge1": (695, 705, 730), "rededge2": (730, 740, 760), "rededge3": (770, 783, 800), "nir": (760, 842, 900),
-    "nir08": (850, 865, 880), "swir1": (1550, 1610, 1750), "swir2": (2080, 2200, 2350),
-}  # fmt: skip
+    "coastal": (400, 443, 455),
+    "blue": (450, 485, 520),
+    "green": (520, 560, 600),
+    "red": (620, 660, 690),
+    "rededge1": (695, 705, 730),
+    "rededge2": (730, 740, 760),
+    "rededge3": (770, 783, 800),
+    "nir": (760, 842, 900),
+    "nir08": (850, 865, 880),
+    "swir1": (1550, 1610, 1750),
+    "swir2": (2080, 2200, 2350),
+}
 _CORE = frozenset({"blue", "green", "red", "nir", "swir1", "swir2"})
+"""The bands that nearly every land sensor has."""
+_OPTIONAL = _SYNONYMS.keys() - _CORE
 _WAVELENGTH = re.compile(r"(\d+(?:\.\d+)?) ?(nm|nanometers|um|µm|micrometers)\b", re.I)
+_NANOMETRES_A_MICROMETRE = 1000
 _MOST_LISTED = 14
+"""Enough for all of Sentinel-2's bands."""
+_FIRST_LISTED = 3
+_LEAST_SIMILARITY = 0.7
+"""How alike two names must be, from 0 to 1, for one to be suggested."""
 
 
 def common_name(label: str, sensor: sensors.Sensor | None = None) -> str | None:
+    """A label's common name, such as `red`. A band code has one only if the sensor is known."""
     return (sensor or {}).get(sensors.band_code(label) or "") or _COMMON.get(_key(label))
 
 
@@ -49,7 +77,8 @@ def distinct(bands: Sequence[Band]) -> list[Band]:
     taken: set[str] = set()
     renamed = []
     for band in bands:
-        name, copy = band.name, 1
+        name = band.name
+        copy = 1
         while name.casefold() in taken:
             copy += 1
             name = f"{band.name}_{copy}"
@@ -62,12 +91,15 @@ def band_for_role(band_names: Sequence[str], role: str) -> int | None:
     """The index of the band that serves as `role`, such as "nir": by name, else by a wavelength such as "842nm"."""
     role = common_name(role) or role
     common = [common_name(name) for name in band_names]
-    for name in (role, "nir08") if role == "nir" else (role,):
+    accepted = (role, "nir08") if role == "nir" else (role,)
+    for name in accepted:
         if name in common:
             return common.index(name)
-    lowest, best, highest = _ROLE_NANOMETRES.get(role, (0, 0, -1))
-    wavelengths = {index: _nanometres(name) for index, name in enumerate(band_names)}
-    fitting = [index for index, wavelength in wavelengths.items() if lowest <= wavelength <= highest and wavelength]
+    if role not in _ROLE_NANOMETRES:
+        return None
+    lowest, best, highest = _ROLE_NANOMETRES[role]
+    wavelengths = [_nanometres(name) for name in band_names]
+    fitting = [index for index, wavelength in enumerate(wavelengths) if lowest <= wavelength <= highest]
     return min(fitting, key=lambda index: abs(wavelengths[index] - best), default=None)
 
 
@@ -77,6 +109,7 @@ def band_index(scene: Scene, name_or_number: str | int) -> int:
 
 
 def choose(bands: Sequence[Band], choices: Sequence[str | int], source: str) -> list[int]:
+    """The indices from 0 of bands given by name or by number from 1. `source` names the scene in errors."""
     indices = [_chosen(bands, choice, source) for choice in choices]
     for position, index in enumerate(indices):
         if index in indices[:position]:
@@ -116,17 +149,23 @@ def shared_band_names(scenes: Sequence[Scene]) -> tuple[str, ...]:
     """
     kinds: dict[frozenset[str], list[Scene]] = defaultdict(list)
     for scene in scenes:
-        names = {name.casefold() for name in scene.band_names}
-        kinds[frozenset(names - (_SYNONYMS.keys() - _CORE) or names)].append(scene)
-    voters = max(kinds.items(), key=lambda kind: (len(kind[1]), len(kind[0])))[1]
-    held = [{name.casefold() for name in scene.band_names} for scene in voters]
-    return tuple(name for name in voters[0].band_names if all(name.casefold() in names for names in held))
+        names = _folded_names(scene)
+        kinds[frozenset(names - _OPTIONAL or names)].append(scene)
+    commonest = max(kinds, key=lambda kind: (len(kinds[kind]), len(kind)))
+    voters = kinds[commonest]
+    shared = set.intersection(*map(_folded_names, voters))
+    return tuple(name for name in voters[0].band_names if name.casefold() in shared)
 
 
 def listing(names: Sequence[str]) -> str:
+    """Names for a message; of many, only the first few and the last."""
     if len(names) <= _MOST_LISTED:
         return ", ".join(names)
-    return f"{', '.join(names[:3])} ... {names[-1]} ({len(names)} in all)"
+    return f"{', '.join(names[:_FIRST_LISTED])} ... {names[-1]} ({len(names)} in all)"
+
+
+def _folded_names(scene: Scene) -> set[str]:
+    return {name.casefold() for name in scene.band_names}
 
 
 def _chosen(bands: Sequence[Band], choice: str | int, source: str) -> int:
@@ -138,7 +177,7 @@ def _chosen(bands: Sequence[Band], choice: str | int, source: str) -> int:
         index = band_for_role(names, str(choice))
     if index is not None:
         return index
-    close = difflib.get_close_matches(str(choice).lower(), names, 1, 0.7)
+    close = difflib.get_close_matches(str(choice).lower(), names, 1, _LEAST_SIMILARITY)
     if "," in str(choice):
         advice = "Write a list in [brackets]."
     elif close and not _are_unnamed(names):
@@ -159,6 +198,7 @@ def _find(bands: Sequence[Band], name: str) -> int | None:
 
 
 def _identity(name: str) -> str:
+    """What all spellings of a band's name have in common."""
     code = None if _are_unnamed([_key(name)]) else sensors.band_code(name)
     return code or common_name(name) or _key(name)
 
@@ -173,4 +213,7 @@ def _are_unnamed(names: Sequence[str]) -> bool:
 
 def _nanometres(name: str) -> float:
     match = _WAVELENGTH.search(name)
-    return float(match[1]) * (1 if match[2].lower().startswith("n") else 1000) if match else 0.0
+    if match is None:
+        return 0.0
+    is_in_nanometres = match[2].lower().startswith("n")
+    return float(match[1]) * (1 if is_in_nanometres else _NANOMETRES_A_MICROMETRE)

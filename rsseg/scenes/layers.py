@@ -1,27 +1,67 @@
-"""Bands of open rasters, read onto a scene's grid."""
+"""Says where a scene's bands are stored, and reads them onto its grid.
+
+Each provider lists its bands as an `Inventory` of `BandFile`s, in the same terms for a GeoTIFF, a satellite product or
+a STAC item. A chosen band is opened as a `Layer`, and an `AlignedReader` reads its pixels for a box of the scene.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from affine import Affine
 from numpy.typing import NDArray
 
+from rsseg.config.credentials import display_name
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.io.datasets import shown
 from rsseg.io.raster import Channel, Raster
-from rsseg.scenes.product import BandFile
+from rsseg.io.resampling import Placement, pixel_mapping
 from rsseg.scenes.scene import Band
 
-_TOLERANCE_PX = 1e-3
+RasterOpener = Callable[[str], Raster]
+"""`Raster.open`, or a cache of it, so that the bands of one file share their decoded chunks."""
+
+
+@dataclass(frozen=True)
+class BandFile:
+    """Where a band is stored. The file is opened only if the band is chosen."""
+
+    band: Band
+    location: str = field(repr=False)
+    number: int = 1
+    fill: tuple[float, ...] = ()
+    """Fill values that the product defines, beside the file's own nodata."""
+    is_calibrated: bool = False
+    """`band` holds the product's scale and offset, so the file's own tags are not applied on top."""
+    is_spare: bool = False
+    """It is read only if `bands` names it."""
+    alpha: int | None = None
+    """The number of the file's alpha band."""
+    is_alone: bool = False
+    """The file should hold no other band."""
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The bands that a source offers."""
+
+    bands: tuple[BandFile, ...]
+    quality: BandFile | None = None
+    """Its band is named after one of `sensors.QUALITY`."""
+    notes: tuple[str, ...] = ()
+    version: str = ""
+    """Changes with the source, where the band files' own versions would not."""
+    sole_raster: str | None = field(default=None, repr=False)
+    """Instead of `bands`: a raster whose own header must say what they are."""
 
 
 @dataclass(frozen=True)
 class Layer:
+    """One band of a raster whose header has been read."""
+
     band: Band
     raster: Raster
     number: int
@@ -29,67 +69,46 @@ class Layer:
     alpha: int | None
 
     @classmethod
-    def open(cls, file: BandFile, open_raster: Callable[[str], Raster] = Raster.open) -> Layer:
+    def open(cls, file: BandFile, open_raster: RasterOpener = Raster.open) -> Layer:
+        """Join what the product says of a band with what its file says."""
         raster = open_raster(file.location)
-        count = sum(channel.colour != "alpha" for channel in raster.channels)
-        if file.number > len(raster.channels) or (file.is_alone and count != 1):
+        measured_count = sum(channel.colour != "alpha" for channel in raster.channels)
+        if file.number > len(raster.channels) or (file.is_alone and measured_count != 1):
             raise InputError(
-                f"{shown(file.location)} holds {len(raster.channels)} bands, so it is unclear which is "
+                f"{display_name(file.location)} holds {len(raster.channels)} bands, so it is unclear which is "
                 f"{file.band.name}. Give one file a band, or give this file as `path` and choose with `bands`."
             )
         channel = raster.channels[file.number - 1]
         band = file.band if file.is_calibrated else replace(file.band, scale=channel.scale, offset=channel.offset)
-        own = () if channel.nodata is None else (channel.nodata,)
-        alpha = 2 if file.is_alone and len(raster.channels) == 2 else file.alpha
-        return cls(band, raster, file.number, tuple(dict.fromkeys(own + file.fill)), alpha)
+        declared = () if channel.nodata is None else (channel.nodata,)
+        nodata = tuple(dict.fromkeys(declared + file.fill))
+        has_own_alpha = file.is_alone and len(raster.channels) == 2
+        return cls(band, raster, file.number, nodata, alpha=2 if has_own_alpha else file.alpha)
 
     @property
     def channel(self) -> Channel:
+        """The band as its file declares it."""
         return self.raster.channels[self.number - 1]
 
 
-def to_pixels_of(raster: Raster, grid: Grid) -> Affine:
-    """From columns and rows of `grid` to those of `raster`."""
-    return Affine.identity() if raster.grid.transform == grid.transform else ~raster.grid.transform * grid.transform
-
-
-def is_aligned(raster: Raster, grid: Grid) -> bool:
-    """Whether the raster's rows and columns run along the grid's, in the same CRS."""
-    mapping = to_pixels_of(raster, grid)
-    return (
-        raster.grid.crs == grid.crs and max(abs(mapping.b) * grid.height, abs(mapping.d) * grid.width) < _TOLERANCE_PX
-    )
-
-
-class Placement:
-    """The pixels of an aligned raster that lie under the centres of a box's pixels."""
+class AlignedReader:
+    """Reads an aligned raster's bands, through the chunk cache, for one box of a scene's grid."""
 
     def __init__(self, raster: Raster, grid: Grid, box: Box) -> None:
-        mapping = to_pixels_of(raster, grid)
-        rows = np.floor((np.arange(box.top, box.bottom) + 0.5) * mapping.e + mapping.f).astype(np.intp)
-        columns = np.floor((np.arange(box.left, box.right) + 0.5) * mapping.a + mapping.c).astype(np.intp)
         self._raster = raster
-        self._rows, self._columns = rows.clip(0, raster.grid.height - 1), columns.clip(0, raster.grid.width - 1)
-        self._rows_beyond, self._columns_beyond = rows != self._rows, columns != self._columns
-        self._box = Box(
-            int(self._rows.min()), int(self._columns.min()), int(self._rows.max()) + 1, int(self._columns.max()) + 1
-        )
-        self._is_one_to_one = all((np.diff(indices) == 1).all() for indices in (self._rows, self._columns))
+        self._placement = Placement(raster.grid, pixel_mapping(raster.grid, grid), box)
 
-    def strike_uncovered(self, valid: NDArray[np.bool_]) -> None:
-        valid[self._rows_beyond] = False
-        valid[:, self._columns_beyond] = False
+    def clear_uncovered(self, valid: NDArray[np.bool_]) -> None:
+        """Clear `valid` (row, column) where the raster does not reach."""
+        self._placement.fill_uncovered(valid, False)
 
     def read_into(self, out: NDArray[Any], numbers: Sequence[int], masks: bool = False, scene_bytes: int = 0) -> None:
-        if self._is_one_to_one:
-            self._raster.read_into(out, self._box, numbers, masks, scene_bytes)
-            return
-        native = np.empty((len(numbers), *self._box.shape), out.dtype)
-        self._raster.read_into(native, self._box, numbers, masks, scene_bytes)
-        out[:] = native.take(self._columns - self._box.left, axis=2).take(self._rows - self._box.top, axis=1)
+        """As `Raster.read_into`, on the scene's grid."""
+        read = partial(self._raster.read_into, numbers=numbers, masks=masks, scene_bytes=scene_bytes)
+        self._placement.read_into(out, read)
 
     def plane(self, number: int, masks: bool = False) -> NDArray[Any]:
-        dtype = "uint8" if masks else self._raster.channels[number - 1].dtype
-        out = np.empty((1, len(self._rows), len(self._columns)), dtype)
+        """(row, column) of one band, or of its mask."""
+        out = np.empty((1, *self._placement.shape), self._raster.dtype_of(number, masks))
         self.read_into(out, [number], masks)
         return out[0]

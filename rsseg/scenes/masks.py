@@ -1,4 +1,9 @@
-"""Which values are measurements, and the search for fill that a file does not declare."""
+"""Tells measurements from fill, and searches for fill that a file does not declare.
+
+`detect_fill` looks at a sample of a scene once, for well-known sentinel values and for a black or white border, and
+returns a `Fill` rule. `clear_fill` applies the rule and the declared values to every tile. The thresholds are those of
+docs/inputs.md; a border that the sample misses stays in the map.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +18,17 @@ from rsseg.scenes import sampling
 SENTINELS = (-9999, -32767, -32768, -99999, -999999, -2147483647, -2147483648)
 HUGE = 1e30
 """Beyond it lie only fill values, such as -3.4e38 and netCDF's 9.97e36."""
+_MOST_NOTED = 3
+"""How many undeclared values get a note."""
+_LEAST_BANDS_FOR_BLACK = 3
+"""From this many bands, real ground is 0 in all of them only after a stretch to bytes."""
+_BLACK_RIM_SHARE = 0.02
+"""How much of the rim must then be 0."""
+_RIM_SHARE = 0.2
+"""How much of the rim must hold a value that real ground may have too."""
+_LEAST_RIM_PIXELS = 8
 _HOLE_SIDE = 4
+"""A square of zeros this wide is fill even away from the rim."""
 _OVERRIDE = "set `nodata` to another value, or to `none`, if that is wrong"
 
 
@@ -27,26 +42,34 @@ class Fill:
     """A value that is fill where every band holds it."""
 
 
-def strike_fill(valid: NDArray[np.bool_], values: NDArray[Any], nodata: Sequence[Sequence[float]], fill: Fill) -> None:
+def clear_fill(valid: NDArray[np.bool_], values: NDArray[Any], nodata: Sequence[Sequence[float]], fill: Fill) -> None:
     """Clear `valid` (row, column) where `values` (band, row, column) are not finite, a band's `nodata`, or `fill`."""
-    is_float = values.dtype.kind == "f"
     for plane, declared in zip(values, nodata, strict=True):
-        # Most planes hold no fill, which their range shows faster than comparisons do. NaN fails every test here.
-        needs_high = is_float or any(value > 0 for value in declared)
-        low, high = plane.min().item(), plane.max().item() if needs_high else 0
-        if is_float and not -HUGE < low <= high < HUGE:
-            valid &= np.abs(plane) < HUGE if fill.sentinels else np.isfinite(plane)
-        suspects = {*declared, *(SENTINELS if fill.sentinels else ())}
-        if is_float and np.isnan(low):
-            low, high = np.fmin.reduce(plane, None).item(), np.inf
-        for value in suspects:
-            stored = as_stored(value, values.dtype)
-            if stored is not None and low <= stored.item() and (value <= 0 or stored.item() <= high):
-                valid &= plane != stored
-    if fill.border is not None and (is_border := values[0] == fill.border).any():
+        _clear_band(valid, plane, declared, fill.sentinels)
+    if fill.border is None:
+        return
+    is_border = values[0] == fill.border
+    if is_border.any():
         for plane in values[1:]:
             is_border &= plane == fill.border
         valid &= ~is_border
+
+
+def _clear_band(valid: NDArray[np.bool_], plane: NDArray[Any], declared: Sequence[float], sentinels: bool) -> None:
+    """Most planes hold no fill, which their range shows faster than comparisons do."""
+    is_float = plane.dtype.kind == "f"
+    needs_high = is_float or any(value > 0 for value in declared)
+    low = plane.min().item()
+    high = plane.max().item() if needs_high else 0
+    if is_float and not -HUGE < low <= high < HUGE:  # NaN fails this test too
+        valid &= np.abs(plane) < HUGE if sentinels else np.isfinite(plane)
+    if is_float and np.isnan(low):
+        low = np.fmin.reduce(plane, None).item()
+        high = np.inf
+    for value in {*declared, *(SENTINELS if sentinels else ())}:
+        stored = as_stored(value, plane.dtype)
+        if stored is not None and low <= stored.item() and (value <= 0 or stored.item() <= high):
+            valid &= plane != stored
 
 
 def as_stored(value: float, dtype: np.dtype[Any]) -> np.generic | None:
@@ -64,65 +87,80 @@ def detect_fill(
 
     A border is looked for only in a file that says nothing of its fill, by a `declared` number or a mask.
     """
-    kind = np.dtype(dtype)
-    can_be_sentinel = kind.kind != "u" and kind.itemsize > 1
-    border = None if is_masked or np.isfinite(declared).any() else _Border(box, kind)
-    if border is None and not can_be_sentinel:
+    stored_type = np.dtype(dtype)
+    can_hold_sentinels = stored_type.kind != "u" and stored_type.itemsize > 1
+    declares_fill = is_masked or np.isfinite(declared).any()
+    if declares_fill and not can_hold_sentinels:
         return Fill(), ()
+
+    border = None if declares_fill else _BorderEvidence(box, stored_type)
     seen: set[float] = set()
-    for cell in sorted({*next(sampling.rounds(box)), *sampling.rim_cells(box)}):
-        values = read(cell)
-        if can_be_sentinel:
-            extreme = values[(values <= max(SENTINELS)) | (values >= HUGE)]
-            is_fill = np.isin(extreme, SENTINELS) | (np.isfinite(extreme) & (np.abs(extreme) >= HUGE))
-            seen.update(np.unique(extreme[is_fill])[:3].tolist())
+    for patch in sorted({*next(sampling.rounds(box)), *sampling.rim_patches(box)}):
+        values = read(patch)
+        if can_hold_sentinels:
+            seen.update(_sentinels_in(values))
         if border is not None:
-            border.add(cell, values)
-    seen -= {stored.item() for value in declared if (stored := as_stored(value, kind)) is not None}
-    notes = [f"{value:.10g} is taken as undeclared fill (nodata); {_OVERRIDE}." for value in sorted(seen)[:3]]
+            border.add(patch, values)
+
+    stored = [as_stored(value, stored_type) for value in declared]
+    undeclared = sorted(seen - {value.item() for value in stored if value is not None})
+    notes = [f"{value:.10g} is taken as undeclared fill (nodata); {_OVERRIDE}." for value in undeclared[:_MOST_NOTED]]
     border_value = border.fill_value() if border else None
     if border_value is not None:
         notes.append(
             f"Pixels that are {border_value} in every band are taken as undeclared fill (nodata); {_OVERRIDE}."
         )
-    return Fill(can_be_sentinel, border_value), tuple(notes)
+    return Fill(can_hold_sentinels, border_value), tuple(notes)
 
 
-class _Border:
-    """Evidence that black, or white, surrounds the image."""
+def _sentinels_in(values: NDArray[Any]) -> list[float]:
+    extreme = values[(values <= max(SENTINELS)) | (values >= HUGE)]
+    is_huge = np.isfinite(extreme) & (np.abs(extreme) >= HUGE)
+    found = np.unique(extreme[np.isin(extreme, SENTINELS) | is_huge])
+    return found[:_MOST_NOTED].tolist()
+
+
+class _BorderEvidence:
+    """What the patches show of black, or white, around the image."""
 
     def __init__(self, box: Box, dtype: np.dtype[Any]) -> None:
-        self._box, self._is_byte = box, dtype.itemsize == 1
+        self._box = box
+        self._is_byte = dtype.itemsize == 1
         candidates = (0, int(np.iinfo(dtype).max)) if dtype.kind in "iu" else (0,)
         self._rim: dict[int, list[NDArray[np.bool_]]] = {value: [] for value in candidates}
         self._corners = dict.fromkeys(candidates, 0)
-        self._has_hole = self._is_multiband = False
+        self._has_hole = False
+        self._band_count = 0
 
-    def add(self, cell: Box, values: NDArray[Any]) -> None:
-        self._is_multiband = len(values) >= 3
-        rows = [
-            end for end, on_rim in ((0, cell.top == self._box.top), (-1, cell.bottom == self._box.bottom)) if on_rim
-        ]
-        columns = [
-            end for end, on_rim in ((0, cell.left == self._box.left), (-1, cell.right == self._box.right)) if on_rim
-        ]
+    def add(self, patch: Box, values: NDArray[Any]) -> None:
+        self._band_count = len(values)
+        rows = _ends(patch.top == self._box.top, patch.bottom == self._box.bottom)
+        columns = _ends(patch.left == self._box.left, patch.right == self._box.right)
         for value, rim in self._rim.items():
             is_value = (values == value).all(0)
             rim += [is_value[rows].ravel(), is_value[:, columns].ravel()]
             self._corners[value] += int(is_value[rows][:, columns].sum())
             if value == 0 and not self._has_hole and is_value.any():
-                height, width = (side // _HOLE_SIDE for side in cell.shape)
-                squares = is_value[: height * _HOLE_SIDE, : width * _HOLE_SIDE]
-                self._has_hole = bool(squares.reshape(height, _HOLE_SIDE, width, _HOLE_SIDE).all((1, 3)).any())
+                self._has_hole = _holds_square(is_value)
 
     def fill_value(self) -> int | None:
-        for value, parts in self._rim.items():
-            rim = np.concatenate(parts)
-            if value == 0 and self._is_multiband:
-                # Only a stretch to bytes makes real ground 0 in every band.
-                is_fill = (rim.mean() >= 0.02 and rim.sum() >= 8) or (self._has_hole and not self._is_byte)
-            else:
-                is_fill = rim.mean() >= 0.2 and rim.sum() >= 8 and self._corners[value] >= (2 if value else 1)
-            if is_fill:
-                return value
-        return None
+        return next(filter(self._is_fill, self._rim), None)
+
+    def _is_fill(self, value: int) -> bool:
+        rim = np.concatenate(self._rim[value])
+        is_long = rim.sum() >= _LEAST_RIM_PIXELS
+        if value == 0 and self._band_count >= _LEAST_BANDS_FOR_BLACK:
+            return bool(is_long and rim.mean() >= _BLACK_RIM_SHARE) or (self._has_hole and not self._is_byte)
+        least_corners = 1 if value == 0 else 2  # one white corner may be a cloud
+        return bool(is_long and rim.mean() >= _RIM_SHARE and self._corners[value] >= least_corners)
+
+
+def _ends(first: bool, last: bool) -> list[int]:
+    """The indices of a patch's first and last line, each if it lies on the rim."""
+    return [index for index, is_on_rim in ((0, first), (-1, last)) if is_on_rim]
+
+
+def _holds_square(mask: NDArray[np.bool_]) -> bool:
+    rows, columns = (side // _HOLE_SIDE for side in mask.shape)
+    squares = mask[: rows * _HOLE_SIDE, : columns * _HOLE_SIDE].reshape(rows, _HOLE_SIDE, columns, _HOLE_SIDE)
+    return bool(squares.all((1, 3)).any())

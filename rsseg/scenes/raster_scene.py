@@ -1,4 +1,8 @@
-"""A scene whose bands lie in one raster or several."""
+"""Reads a scene whose bands lie in one raster or several.
+
+`RasterScene.read` brings each layer to the scene's grid by nearest neighbour, and narrows the valid pixels in turn by
+the area of interest, stored masks, fill, the user's mask and the quality band. `sources/assemble.py` builds the scene.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +18,9 @@ from rsseg.core.files import key_of
 from rsseg.core.grid import Box
 from rsseg.io.raster import Raster
 from rsseg.scenes import sensors
-from rsseg.scenes.layers import Layer, Placement
-from rsseg.scenes.masks import Fill, strike_fill
-from rsseg.scenes.product import BandFile
-from rsseg.scenes.scene import Band, Pixels, Scene
+from rsseg.scenes.layers import AlignedReader, BandFile, Layer
+from rsseg.scenes.masks import Fill, clear_fill
+from rsseg.scenes.scene import Band, Pixels, Scene, working_dtype
 
 if TYPE_CHECKING:
     from rsseg.scenes.aoi import Outline
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class RasterScene(Scene):
+    """A scene of layers, which are read through the chunk cache."""
+
     layers: tuple[Layer, ...]
     spares: tuple[BandFile, ...] = ()
     nodata: tuple[float, ...] | None = None
@@ -40,7 +45,8 @@ class RasterScene(Scene):
     def read_with_clouds(self, box: Box) -> tuple[Pixels, NDArray[np.bool_] | None]:
         inside = box.clipped(self.grid.box)
         # Zeroing memory would cost a tenth of a decode, so only boxes that need it pay.
-        values = (np.empty if inside == box else np.zeros)((len(self.layers), *box.shape), self.dtype)
+        allocate = np.empty if inside == box else np.zeros
+        values = allocate((len(self.layers), *box.shape), self.dtype)
         valid = np.zeros(box.shape, bool)
         clouds = None if self.quality is None else np.zeros(box.shape, bool)
         if not inside.is_empty:
@@ -48,9 +54,10 @@ class RasterScene(Scene):
             valid[rows, columns] = True if self.outline is None else self.outline.covers(inside)
             if not valid.any():
                 values[:] = 0
-            elif (cloudy := self._read_inside(inside, values[:, rows, columns], valid[rows, columns])) is not None:
-                clouds = np.zeros(box.shape, bool)
-                clouds[rows, columns] = cloudy
+            else:
+                self._read_inside(inside, values[:, rows, columns], valid[rows, columns])
+                if clouds is not None:
+                    clouds[rows, columns] = self._clear_clouds(inside, valid[rows, columns])
         return Pixels(values, valid), clouds
 
     def read_stored(self, box: Box) -> NDArray[Any]:
@@ -64,58 +71,60 @@ class RasterScene(Scene):
         return tuple(file.band for file in self.spares)
 
     def select(self, indices: Sequence[int]) -> Self:
-        count = len(self.layers)
-        layers = tuple(self.layers[i] if i < count else Layer.open(self.spares[i - count]) for i in indices)
+        offered: list[Layer | BandFile] = [*self.layers, *self.spares]
+        chosen = [offered[index] for index in indices]
+        layers = tuple(band if isinstance(band, Layer) else Layer.open(band) for band in chosen)
         return replace(self, layers=layers, spares=(), **layer_fields(layers)).fingerprinted(self.fingerprint)
 
     def fingerprinted(self, base: str) -> Self:
-        rasters = {layer.raster.token: layer.raster for layer in (*self.layers, *filter(None, [self.quality]))}
-        state = (
-            base,
-            [(layer.band, layer.number, layer.channel, layer.nodata, layer.alpha) for layer in self.layers],
-            [(raster.version, raster.grid.transform[:6]) for raster in (*rasters.values(), *filter(None, [self.mask]))],
-            (
-                self.grid.box,
-                self.grid.transform[:6],
-                self.grid.crs and self.grid.crs.to_wkt(),
-                [(p.x, p.y) for p in self.grid.gcps],
-            ),
-            (self.nodata, self.fill, self.quality and self.quality.band, self.outline and self.outline.wkb),
-        )
-        return replace(self, fingerprint=key_of(repr(state)))
-
-    def _read_inside(self, box: Box, values: NDArray[Any], valid: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
-        """Fill `values`, narrow `valid`, and return the cloudy pixels."""
-        for placement, layers in self._read_values(box, values):
-            placement.strike_uncovered(valid)
-            for number in {layer.channel.mask_band for layer in layers if layer.channel.mask_band}:
-                valid &= placement.plane(number, masks=True) > 0
-            if layers[0].alpha:
-                valid &= placement.plane(layers[0].alpha) > 0
-        nodata = [layer.nodata if self.nodata is None else self.nodata for layer in self.layers]
-        strike_fill(valid, values, nodata, self.fill)
+        """This scene with a fingerprint of `base` and of all that decides its pixels."""
+        read_layers = [*self.layers, self.quality] if self.quality else self.layers
+        rasters = list({layer.raster.token: layer.raster for layer in read_layers}.values())
         if self.mask is not None:
-            marks = Placement(self.mask, self.grid, box).plane(1)
+            rasters.append(self.mask)
+        grid = self.grid
+        bands = [(layer.band, layer.number, layer.channel, layer.nodata, layer.alpha) for layer in self.layers]
+        files = [(raster.version, raster.grid.transform[:6]) for raster in rasters]
+        control_points = [(point.x, point.y) for point in grid.gcps]
+        place = (grid.box, grid.transform[:6], grid.crs and grid.crs.to_wkt(), control_points)
+        masks = (self.nodata, self.fill, self.quality and self.quality.band, self.outline and self.outline.wkb)
+        return replace(self, fingerprint=key_of(repr((base, bands, files, place, masks))))
+
+    def _read_inside(self, box: Box, values: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+        """Fill `values`, and narrow `valid` by all but the quality band."""
+        for reader, layers in self._read_values(box, values):
+            reader.clear_uncovered(valid)
+            for number in {layer.channel.mask_band for layer in layers if layer.channel.mask_band}:
+                valid &= reader.plane(number, masks=True) > 0
+            if layers[0].alpha:
+                valid &= reader.plane(layers[0].alpha) > 0
+        nodata = [layer.nodata if self.nodata is None else self.nodata for layer in self.layers]
+        clear_fill(valid, values, nodata, self.fill)
+        if self.mask is not None:
+            marks = AlignedReader(self.mask, self.grid, box).plane(1)
             valid &= (marks == 0) | np.isnan(marks)
-        if self.quality is None:
-            return None
-        placement = Placement(self.quality.raster, self.grid, box)
-        placement.strike_uncovered(valid)
-        fill, cloud = sensors.fill_and_cloud(self.quality.band.name, placement.plane(self.quality.number))
+
+    def _clear_clouds(self, box: Box, valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Narrow `valid` by the quality band, and return the pixels that only cloud made invalid."""
+        assert self.quality is not None
+        reader = AlignedReader(self.quality.raster, self.grid, box)
+        reader.clear_uncovered(valid)
+        fill, cloud = sensors.fill_and_cloud(self.quality.band.name, reader.plane(self.quality.number))
         valid &= ~fill
         cloud &= valid
         valid &= ~cloud
         return cloud
 
-    def _read_values(self, box: Box, values: NDArray[Any]) -> list[tuple[Placement, list[Layer]]]:
+    def _read_values(self, box: Box, values: NDArray[Any]) -> list[tuple[AlignedReader, list[Layer]]]:
         """Neighbouring bands of one file are decoded together."""
-        runs, first = [], 0
+        runs = []
+        first = 0
         for _, run in groupby(self.layers, lambda layer: (layer.raster.token, layer.channel.dtype)):
             layers = list(run)
-            placement = Placement(layers[0].raster, self.grid, box)
+            reader = AlignedReader(layers[0].raster, self.grid, box)
             numbers = [layer.number for layer in layers]
-            placement.read_into(values[first : first + len(layers)], numbers, scene_bytes=len(values) * values.itemsize)
-            runs.append((placement, layers))
+            reader.read_into(values[first : first + len(layers)], numbers, scene_bytes=len(values) * values.itemsize)
+            runs.append((reader, layers))
             first += len(layers)
         return runs
 
@@ -123,4 +132,4 @@ class RasterScene(Scene):
 def layer_fields(layers: Sequence[Layer]) -> dict[str, Any]:
     """The fields of a scene that follow from its layers."""
     dtype = np.result_type(*{layer.channel.dtype for layer in layers})
-    return {"bands": tuple(layer.band for layer in layers), "dtype": "float32" if dtype == "float16" else dtype.name}
+    return {"bands": tuple(layer.band for layer in layers), "dtype": working_dtype(dtype)}

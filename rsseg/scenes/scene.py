@@ -1,9 +1,13 @@
-"""What the rest of rsseg needs from a scene, whatever its files look like."""
+"""Defines what the rest of rsseg needs from a scene, whatever its files look like.
+
+A `Scene` is a grid, its `Band`s, and `read`, which gives the `Pixels` of any box. `RasterScene` reads files and
+`ArrayScene` arrays. A pixel is valid or not for all bands at once.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +17,8 @@ from rsseg.core.grid import Box, Grid
 
 @dataclass(frozen=True)
 class Band:
+    """A band's names and calibration."""
+
     name: str
     """A common name (`red`, `nir`) where one is known, else the file's own, else `band3`."""
     scale: float = 1.0
@@ -23,6 +29,8 @@ class Band:
 
 
 class Pixels(NamedTuple):
+    """The values of a box, and which of them count."""
+
     values: NDArray[np.generic]
     """(band, row, column) as stored, C-contiguous and writable. Anything may stand where `valid` is False."""
     valid: NDArray[np.bool_]
@@ -64,4 +72,10 @@ class Scene(ABC):
 
     @property
     def band_names(self) -> tuple[str, ...]:
+        """The names of `bands`."""
         return tuple(band.name for band in self.bands)
+
+
+def working_dtype(stored: np.dtype[Any]) -> str:
+    """The type in which a scene gives values of a stored type: the kernels take neither booleans nor half floats."""
+    return {"bool": "uint8", "float16": "float32"}.get(stored.name, stored.name)

@@ -1,4 +1,8 @@
-"""A bounded, well-spread sample of a scene's valid pixels."""
+"""Draws a bounded, well-spread sample of a scene's valid pixels, and estimates its valid and cloudy shares.
+
+`survey` is the entry point. It reads the patches of `sampling.rounds` until enough of them hold data. Each position
+draws a fixed random lot and the lowest lots are kept, so the sample does not depend on the number of workers.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +17,19 @@ from rsseg.scenes import sampling
 from rsseg.scenes.scene import Scene
 
 MAX_SAMPLE = 50_000
+"""The most pixels kept."""
 MAX_VALUES = 2_000_000
+"""The most pixels times bands kept, which bounds a hyperspectral sample."""
 ENOUGH_PIXELS = 20_000
-ENOUGH_CELLS = 12
+ENOUGH_PATCHES = 12
+"""No further round is read once this many patches, and ENOUGH_PIXELS, hold data."""
+_VALUES_QUOTED = 6
 
 
 @dataclass(frozen=True)
 class Survey:
+    """A sample of a scene's valid pixels, and how much of the scene they stand for."""
+
     values: NDArray[np.float64]
     """(band, pixel) as stored, before the bands' scale and offset."""
     valid_share: float
@@ -38,7 +48,7 @@ def survey(scene: Scene, workers: Workers | None = None) -> Survey:
     if not np.ptp(found.values, axis=1).any():
         count = found.values.shape[1]
         which = "every valid pixel" if count < _sample_size(scene) else f"each of {count:,} pixels sampled across it"
-        held = ", ".join(f"{value:g}" for value in found.values[:6, 0])
+        held = ", ".join(f"{value:g}" for value in found.values[:_VALUES_QUOTED, 0])
         raise InputError(
             f"{scene.source} is constant: {which} holds the same value ({held}), so there are no classes to tell "
             "apart. Check the file and `bands`."
@@ -48,23 +58,29 @@ def survey(scene: Scene, workers: Workers | None = None) -> Survey:
 
 def sample_pixels(scene: Scene, workers: Workers | None = None) -> Survey:
     """Look in ever more places until enough of them hold data, or none is left."""
+    workers = workers or Workers()
     sample = _Sample(scene)
-    seen = valid = cloudy = cells_with_data = 0
+    seen = valid = cloudy = patches_with_data = 0
     has_quality = False
-    for cells in sampling.rounds(scene.grid.box):
-        for cell, (pixels, clouds) in zip(
-            cells, (workers or Workers()).map(scene.read_with_clouds, cells), strict=True
-        ):
+    for patches in sampling.rounds(scene.grid.box):
+        for patch, (pixels, clouds) in zip(patches, workers.map(scene.read_with_clouds, patches), strict=True):
             count = int(np.count_nonzero(pixels.valid))
-            seen, valid, cells_with_data = seen + pixels.valid.size, valid + count, cells_with_data + (count > 0)
+            seen += pixels.valid.size
+            valid += count
             if clouds is not None:
-                has_quality, cloudy = True, cloudy + int(np.count_nonzero(clouds))
+                has_quality = True
+                cloudy += int(np.count_nonzero(clouds))
             if count:
-                sample.add(cell, pixels.values, pixels.valid)
-        if valid >= ENOUGH_PIXELS and cells_with_data >= ENOUGH_CELLS and np.ptp(sample.values(), axis=1).any():
+                patches_with_data += 1
+                sample.add(patch, pixels.values, pixels.valid)
+        if valid >= ENOUGH_PIXELS and patches_with_data >= ENOUGH_PATCHES and np.ptp(sample.values(), axis=1).any():
             break
-    is_exact = seen == scene.grid.height * scene.grid.width
-    return Survey(sample.values(), valid / seen, cloudy / max(cloudy + valid, 1) if has_quality else None, is_exact)
+    return Survey(
+        values=sample.values(),
+        valid_share=valid / seen,
+        cloud_share=cloudy / max(cloudy + valid, 1) if has_quality else None,
+        is_exact=seen == scene.grid.height * scene.grid.width,
+    )
 
 
 class _Sample:
@@ -76,8 +92,8 @@ class _Sample:
         self._values = [np.empty((len(scene.bands), 0), scene.dtype)]
         self._highest_lot = 1.0
 
-    def add(self, cell: Box, values: NDArray[Any], valid: NDArray[np.bool_]) -> None:
-        lots = np.random.default_rng([cell.top, cell.left]).random(valid.size)
+    def add(self, patch: Box, values: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+        lots = np.random.default_rng([patch.top, patch.left]).random(valid.size)
         drawn = np.flatnonzero(valid.ravel() & (lots <= self._highest_lot))
         self._lots.append(lots[drawn])
         self._values.append(values.reshape(len(values), -1).take(drawn, axis=1))
@@ -89,11 +105,13 @@ class _Sample:
         return np.ascontiguousarray(self._values[0], np.float64)
 
     def _trim(self) -> None:
-        lots, values = np.concatenate(self._lots), np.concatenate(self._values, axis=1)
+        lots = np.concatenate(self._lots)
+        values = np.concatenate(self._values, axis=1)
         if len(lots) > self.limit:
             self._highest_lot = np.partition(lots, self.limit - 1)[self.limit - 1]
         kept = np.flatnonzero(lots <= self._highest_lot)
-        self._lots, self._values = [lots[kept]], [values.take(kept, axis=1)]
+        self._lots = [lots[kept]]
+        self._values = [values.take(kept, axis=1)]
 
 
 def _sample_size(scene: Scene) -> int:

@@ -1,4 +1,8 @@
-"""The files of a product, whether it lies in a folder, in an archive or behind a URL."""
+"""Finds the files of a product, whether it lies in a folder, in an archive or behind a URL.
+
+`Package.open` reads the product's metadata, and `Package.locate` gives GDAL's path to a file beside it, so nothing is
+unpacked. Archives are read from disk only.
+"""
 
 import re
 import tarfile
@@ -9,11 +13,10 @@ from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
-from rsseg.config.values import is_remote
+from rsseg.config.credentials import display_name, is_remote
 from rsseg.core import limits
 from rsseg.errors import InputError
 from rsseg.io import remote
-from rsseg.io.datasets import shown
 
 LANDSAT_METADATA = re.compile(r"[^.].*_MTL\.(txt|xml)", re.I)
 SENTINEL_METADATA = re.compile(r"MTD_MSIL(1C|2A)\.xml", re.I)
@@ -37,14 +40,13 @@ class Package:
     @classmethod
     def open(cls, location: str) -> "Package":
         """`location` is a metadata file or an archive."""
-        name = PurePath(shown(location)).name
-        if METADATA.fullmatch(name) and remote.is_http(location):
-            return cls(location, name, remote.download(location, limits.MAX_METADATA_BYTES), "")
-        if is_remote(location):
-            raise InputError(f"{shown(location)}: a product cannot be read from there. Download it first.")
-        if METADATA.fullmatch(name):
-            with Path(location).open("rb") as file:
-                return cls(location, name, file.read(limits.MAX_METADATA_BYTES), str(Path(location).parent))
+        name = PurePath(display_name(location)).name
+        is_metadata = METADATA.fullmatch(name) is not None
+        if is_remote(location) and not (is_metadata and remote.is_http(location)):
+            raise InputError(f"{display_name(location)}: a product cannot be read from there. Download it first.")
+        if is_metadata:
+            folder = "" if is_remote(location) else str(Path(location).parent)
+            return cls(location, name, read_metadata(location), folder)
         try:
             return cls._of_archive(location)
         except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error):
@@ -55,38 +57,61 @@ class Package:
         is_zip = location.lower().endswith(".zip")
         with zipfile.ZipFile(location) if is_zip else tarfile.open(location) as archive:
             names = sorted(archive.namelist() if isinstance(archive, zipfile.ZipFile) else archive.getnames())
-            found = [name for name in names if METADATA.fullmatch(PurePosixPath(name).name)]
-            found = found or [name for name in names if _RASTER.fullmatch(PurePosixPath(name).name)]
-            if len({PurePosixPath(name).with_suffix("") for name in found}) != 1:
-                raise InputError(
-                    f"{location} does not hold exactly one Landsat product, Sentinel-2 product or raster. "
-                    "Unpack it, and give the files."
-                )
-            member = archive.open(found[0]) if isinstance(archive, zipfile.ZipFile) else archive.extractfile(found[0])
+            main_member = _main_member(location, names)
+            member = (
+                archive.open(main_member) if isinstance(archive, zipfile.ZipFile) else archive.extractfile(main_member)
+            )
             metadata = member.read(limits.MAX_METADATA_BYTES) if member else b""
-        main = PurePosixPath(found[0])
-        paths = [
-            path.relative_to(main.parent) for path in map(PurePosixPath, names) if path.is_relative_to(main.parent)
-        ]
-        folder = "/".join([f"/vsi{'zip' if is_zip else 'tar'}/{{{location}}}", *main.parent.parts])
-        return cls(location, main.name, metadata, folder, frozenset(map(str, paths)))
+        main = PurePosixPath(main_member)
+        beside = [path for path in map(PurePosixPath, names) if path.is_relative_to(main.parent)]
+        members = frozenset(str(path.relative_to(main.parent)) for path in beside)
+        handler = "/vsizip" if is_zip else "/vsitar"
+        folder = "/".join([f"{handler}/{{{location}}}", *main.parent.parts])
+        return cls(location, main.name, metadata, folder, members)
 
     def locate(self, relative: str) -> str:
+        """The location of a file beside the main one. A URL keeps its credentials."""
         if not remote.is_http(self.origin):
             return f"{self.folder}/{relative}"
         url = urlsplit(self.origin)
         return url._replace(path=f"{url.path.rpartition('/')[0]}/{relative}").geturl()
 
     def holds(self, relative: str) -> bool:
+        """Whether such a file exists; behind a URL, it is taken to."""
         if self.members is not None:
             return relative in self.members
         return remote.is_http(self.origin) or Path(self.folder, relative).is_file()
 
     def xml(self) -> ElementTree.Element:
+        """The metadata, parsed as XML."""
         try:
             return ElementTree.fromstring(self.metadata)
         except ElementTree.ParseError as error:
             raise self.damaged(str(error)) from None
 
     def damaged(self, cause: str) -> InputError:
-        return InputError(f"The metadata of {shown(self.origin)} is damaged ({cause}). Download the product again.")
+        """The refusal of metadata that cannot be understood."""
+        return InputError(
+            f"The metadata of {display_name(self.origin)} is damaged ({cause}). Download the product again."
+        )
+
+
+def read_metadata(location: str) -> bytes:
+    """A metadata file on disk or behind an HTTP URL, cut off at the stated limit."""
+    if remote.is_http(location):
+        return remote.download(location, limits.MAX_METADATA_BYTES)
+    with Path(location).open("rb") as file:
+        return file.read(limits.MAX_METADATA_BYTES)
+
+
+def _main_member(archive: str, names: list[str]) -> str:
+    """The one product's metadata, or else the one raster."""
+    found = [name for name in names if METADATA.fullmatch(PurePosixPath(name).name)]
+    found = found or [name for name in names if _RASTER.fullmatch(PurePosixPath(name).name)]
+    # Landsat gives its metadata twice, as text and as XML.
+    if len({PurePosixPath(name).with_suffix("") for name in found}) != 1:
+        raise InputError(
+            f"{archive} does not hold exactly one Landsat product, Sentinel-2 product or raster. "
+            "Unpack it, and give the files."
+        )
+    return found[0]

@@ -1,5 +1,11 @@
-"""A single raster as a product: names for its bands, and which of them are not measurements."""
+"""Lists the bands of a single raster of any format: their names, and which of them are not measurements.
 
+`read_stack` is the entry point. It names a band by its description, else its wavelength, else its colour tag. A band
+tagged as alpha is believed only if a sample of its pixels looks like one. A netCDF or HDF5 file gives one band for
+each variable.
+"""
+
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,22 +13,28 @@ from pathlib import Path
 
 import numpy as np
 
+from rsseg.config.credentials import display_name
 from rsseg.core import limits
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.io.datasets import shown
 from rsseg.io.raster import Channel, Raster
 from rsseg.scenes import sampling, sensors
 from rsseg.scenes.bands import common_name, distinct, named_band
-from rsseg.scenes.product import BandFile, Inventory
+from rsseg.scenes.layers import BandFile, Inventory, RasterOpener
 from rsseg.scenes.scene import Band
 
 _PLACEHOLDER = re.compile(r"((band|layer|channel)[ _.]?\d+)?", re.I)
 _NOT_COLOURS = ("undefined", "gray", "grey", "alpha", "palette", "other_ir")
 _OPAQUE = (1, 100, 255, 32767, 65535)
+"""The values that writers give to an opaque pixel."""
+_LEAST_OPAQUE_SHARE = 0.7
+"""Of a real alpha band's non-zero pixels."""
+_ENVI_WAVELENGTH = re.compile(r"\s*\(?[\d.]+ \w+meters\)?$")
+"""GDAL describes ENVI bands as "name (660 Nanometers)"."""
 
 
-def read_stack(raster: Raster, open_raster: Callable[[str], Raster], window_of: Callable[[Grid], Box]) -> Inventory:
+def read_stack(raster: Raster, open_raster: RasterOpener, window_of: Callable[[Grid], Box]) -> Inventory:
+    """A raster's bands. `window_of` gives the part of a grid that will be mapped."""
     if not raster.channels:
         return _variables(raster, open_raster)
     tagged = [number for number, channel in enumerate(raster.channels, 1) if number > 1 and _may_be_alpha(channel)]
@@ -37,15 +49,15 @@ def read_stack(raster: Raster, open_raster: Callable[[str], Raster], window_of: 
         if number != alpha
     }
     is_described = any(sensors.band_code(label) and not _PLACEHOLDER.fullmatch(label) for label in labels.values())
-    sensor = sensors.identify(Path(shown(raster.location)).name, labels.values()) if is_described else None
+    sensor = sensors.identify(Path(display_name(raster.location)).name, labels.values()) if is_described else None
     bands = distinct(
         [named_band(label, None if _PLACEHOLDER.fullmatch(label) else sensor) for label in labels.values()]
     )
     files = [BandFile(band, raster.location, number, alpha=alpha) for number, band in zip(labels, bands, strict=True)]
-    return replace(sort_out(files), notes=notes)
+    return replace(inventory_of(files), notes=notes)
 
 
-def sort_out(files: list[BandFile]) -> Inventory:
+def inventory_of(files: list[BandFile]) -> Inventory:
     """Keep quality and auxiliary bands out of the default ones, unless there is nothing else."""
     quality = next((file for file in files if file.band.name.lower() in sensors.QUALITY), None)
     marked = [
@@ -58,12 +70,8 @@ def sort_out(files: list[BandFile]) -> Inventory:
 
 
 def _label(channel: Channel, number: int, trust_colour: bool) -> str:
-    is_described = not _PLACEHOLDER.fullmatch(channel.description)
-    # GDAL describes ENVI bands as "name (660 Nanometers)".
-    own = (
-        re.sub(r"\s*\(?[\d.]+ \w+meters\)?$", "", channel.description) if channel.wavelength_nm else channel.description
-    )
-    if is_described and not _PLACEHOLDER.fullmatch(own):
+    own = _ENVI_WAVELENGTH.sub("", channel.description) if channel.wavelength_nm else channel.description
+    if not _PLACEHOLDER.fullmatch(own):
         return own
     if channel.wavelength_nm:
         return f"{channel.wavelength_nm:g}nm"
@@ -80,30 +88,31 @@ def _may_be_alpha(channel: Channel) -> bool:
 
 def _is_alpha(raster: Raster, number: int, window: Box) -> bool:
     """Where a real alpha band is not 0, it is mostly opaque."""
-    for cells in sampling.rounds(window):
-        shown_count = opaque_count = 0
-        for cell in cells:
-            values = raster.read(cell, [number])
-            shown_count += int(np.count_nonzero(values > 0))
-            if (highest := values.max().item()) in _OPAQUE:
+    for patches in sampling.rounds(window):
+        visible_count = opaque_count = 0
+        for patch in patches:
+            values = raster.read(patch, [number])
+            visible_count += int(np.count_nonzero(values > 0))
+            highest = values.max().item()
+            if highest in _OPAQUE:
                 opaque_count += int(np.count_nonzero(values == highest))
-        if shown_count:
-            return opaque_count >= 0.7 * shown_count
+        if visible_count:
+            return opaque_count >= _LEAST_OPAQUE_SHARE * visible_count
     return True
 
 
-def _variables(container: Raster, open_raster: Callable[[str], Raster]) -> Inventory:
+def _variables(container: Raster, open_raster: RasterOpener) -> Inventory:
     """A netCDF or HDF5 file with a variable a band."""
     rasters = [open_raster(location) for location in container.subdatasets[: limits.MAX_BANDS]]
-    largest = max((raster.grid.box.shape for raster in rasters), key=lambda shape: shape[0] * shape[1], default=None)
+    largest = max((raster.grid.box.shape for raster in rasters), key=math.prod, default=None)
     layers = [raster for raster in rasters if raster.grid.box.shape == largest]
     if not layers or any(len(raster.channels) != 1 for raster in layers):
         raise InputError(
-            f"{shown(container.location)} holds neither bands nor two-dimensional variables. "
+            f"{display_name(container.location)} holds neither bands nor two-dimensional variables. "
             "Save the bands to map as a GeoTIFF, or open it with xarray and call rsseg.segment."
         )
     labels = [re.split("[:/]", raster.location)[-1] for raster in layers]
     sensor = sensors.identify(Path(container.location).name, labels)
     bands = distinct([named_band(label, sensor) for label in labels])
-    product = sort_out([BandFile(band, raster.location) for band, raster in zip(bands, layers, strict=True)])
-    return replace(product, version=container.version)
+    inventory = inventory_of([BandFile(band, raster.location) for band, raster in zip(bands, layers, strict=True)])
+    return replace(inventory, version=container.version)

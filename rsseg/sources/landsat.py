@@ -1,26 +1,35 @@
-"""Landsat 4 to 9 products, read by their MTL file."""
+"""Lists the bands of a Landsat 4 to 9 product, from its MTL file in text or XML.
+
+`read_product` is the entry point. Level 2 gives surface reflectance and temperature. Level 1 gives top-of-atmosphere
+reflectance, divided by the sine of the sun's elevation, or radiance where an old MTL has no other factors. MSS products
+are refused, and clouds are masked only by Collection 2's QA_PIXEL.
+"""
 
 import math
 import re
 from collections import defaultdict
 
+from rsseg.config.credentials import display_name
 from rsseg.errors import InputError
-from rsseg.io.datasets import shown
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import named_band
-from rsseg.scenes.product import BandFile, Inventory
+from rsseg.scenes.layers import BandFile, Inventory
 from rsseg.scenes.scene import Band
 from rsseg.sources.archives import Package
 
 ID_LENGTH = len("LC08_L2SP_008059_20191201_20200825_02_T1")
 _SENSORS = {"TM": sensors.TM, "ETM": sensors.TM, "ETM+": sensors.TM, "OLI": sensors.OLI, "OLI_TIRS": sensors.OLI}
+FILL = (0,)
+_TEXT_ENTRY = re.compile(r'^\s*(\w+) = "?(.*?)"?\s*$', re.M)
 
 Groups = dict[str, dict[str, str]]
+"""The metadata's values, by group and key."""
 
 
 def read_product(package: Package) -> Inventory:
+    """The product's calibrated bands and its quality band."""
     try:
-        return _product(package, _groups(package))
+        return _inventory(package, _groups(package))
     except KeyError as error:
         raise package.damaged(f"it lacks {error}") from None
     except InputError:
@@ -31,11 +40,13 @@ def read_product(package: Package) -> Inventory:
 
 def _groups(package: Package) -> Groups:
     """By group, because a Level-2 file repeats its keys further down with Level-1 values."""
-    if package.metadata.lstrip().startswith(b"<"):
-        return {group.tag: {entry.tag: entry.text or "" for entry in group} for group in package.xml()}
     groups: Groups = defaultdict(dict)
+    if package.metadata.lstrip().startswith(b"<"):
+        for element in package.xml():
+            groups[element.tag] = {entry.tag: entry.text or "" for entry in element}
+        return dict(groups)
     group = ""
-    for key, value in re.findall(r'^\s*(\w+) = "?(.*?)"?\s*$', package.metadata.decode("latin-1"), re.M):
+    for key, value in _TEXT_ENTRY.findall(package.metadata.decode("latin-1")):
         if key == "GROUP":
             group = value
         else:
@@ -43,36 +54,37 @@ def _groups(package: Package) -> Groups:
     return dict(groups)
 
 
-def _product(package: Package, groups: Groups) -> Inventory:
+def _inventory(package: Package, groups: Groups) -> Inventory:
     # Products from before Collection 2 name their groups otherwise.
     contents = groups.get("PRODUCT_METADATA") or groups["PRODUCT_CONTENTS"]
     attributes = contents | groups["IMAGE_ATTRIBUTES"]
     sensor = _SENSORS.get(attributes["SENSOR_ID"])
     if sensor is None:
         raise InputError(
-            f"{shown(package.origin)} is from the sensor {attributes['SENSOR_ID']}; products of TM, ETM+ and OLI are "
-            "read. Give its files as `bands: {green: ..., red: ...}`."
+            f"{display_name(package.origin)} is from the sensor {attributes['SENSOR_ID']}; "
+            "products of TM, ETM+ and OLI are read. Give its files as `bands: {green: ..., red: ...}`."
         )
     is_level2 = contents.get("PROCESSING_LEVEL", "").startswith("L2")
-    files, absent, notes = [], [], []
+    files = []
+    absent = []
     for code, name in sensor.items():
-        key = next(
-            (k for k in (code[1:], f"ST_{code}", f"{code[1:]}_VCID_1") if f"FILE_NAME_BAND_{k}" in contents), None
-        )
+        key = _band_key(code, contents)
         if key is None:
             continue
         file_name = contents[f"FILE_NAME_BAND_{key}"]
-        band = named_band(code, sensor, *_calibration(groups, key, is_level2, float(attributes["SUN_ELEVATION"])))
+        scale, offset = _calibration(groups, key, is_level2, float(attributes["SUN_ELEVATION"]))
+        band = named_band(code, sensor, scale, offset)
         if package.holds(file_name):
             location = package.locate(file_name)
-            files.append(BandFile(band, location, fill=(0,), is_calibrated=True, is_spare=name in sensors.SPARE))
+            files.append(BandFile(band, location, fill=FILL, is_calibrated=True, is_spare=name in sensors.SPARE))
         elif name not in sensors.SPARE:
             absent.append(file_name)
     if all(file.is_spare for file in files):
         raise InputError(
-            f"{shown(package.origin)} comes without its band files, such as {''.join(absent[:1])}. "
+            f"{display_name(package.origin)} comes without its band files, such as {''.join(absent[:1])}. "
             "Put them beside the MTL file."
         )
+    notes = []
     if absent:
         notes.append(f"These bands are missing from the product and are left out: {', '.join(absent)}.")
     if not is_level2 and not any("REFLECTANCE_MULT_BAND_4" in group for group in groups.values()):
@@ -83,11 +95,21 @@ def _product(package: Package, groups: Groups) -> Inventory:
     return Inventory(tuple(files), None, (*notes, "It has no QA_PIXEL file, so clouds are not masked."))
 
 
+def _band_key(code: str, contents: dict[str, str]) -> str | None:
+    """What the metadata calls a band: `4`, `ST_B10` for a temperature, or `6_VCID_1` for ETM+'s low gain."""
+    number = code.removeprefix("B")
+    spellings = (number, f"ST_{code}", f"{number}_VCID_1")
+    return next((key for key in spellings if f"FILE_NAME_BAND_{key}" in contents), None)
+
+
 def _calibration(groups: Groups, key: str, is_level2: bool, sun_elevation: float) -> tuple[float, float]:
+    """A band's scale and offset."""
     if key.startswith("ST_"):
-        quantity, factors = "TEMPERATURE", groups["LEVEL2_SURFACE_TEMPERATURE_PARAMETERS"]
+        quantity = "TEMPERATURE"
+        factors = groups["LEVEL2_SURFACE_TEMPERATURE_PARAMETERS"]
     elif is_level2:
-        quantity, factors = "REFLECTANCE", groups["LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"]
+        quantity = "REFLECTANCE"
+        factors = groups["LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"]
     else:
         factors = groups.get("RADIOMETRIC_RESCALING") or groups["LEVEL1_RADIOMETRIC_RESCALING"]
         quantity = "REFLECTANCE" if f"REFLECTANCE_MULT_BAND_{key}" in factors else "RADIANCE"

@@ -1,12 +1,18 @@
-"""Expanding a path, a glob or a folder into the files and products that it means."""
+"""Expands a path, a glob or a folder into the rasters and products that it means.
+
+`Expander.expand` is the entry point. It judges files by their names alone, and passes over sidecars, hidden files,
+rsseg's own results and whatever it is told to skip. A product is given by its metadata file.
+"""
 
 import difflib
 import glob
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from rsseg.config.schema import Config
+from rsseg.config.credentials import is_remote
 from rsseg.errors import InputError
+from rsseg.io.datasets import FilePath
 from rsseg.sources.archives import METADATA
 
 _SIDECARS = (
@@ -15,28 +21,32 @@ _SIDECARS = (
     ".shp", ".shx", ".dbf", ".cpg", ".geojson", ".gpkg", ".qgz", "_mtl.json", "thumbs.db", ".properties",
 )  # fmt: skip
 _OWN_RASTERS = ("landcover.tif", "memberships.tif", "uncertainty.tif", "granules.tif", "mosaic.vrt")
+_OWN_TABLES = ("areas.csv", "summary.csv")
+"""Beside one of these, a raster with one of our names is the result of some run."""
+_LEAST_SIMILARITY = 0.8
+"""How alike two file names must be, from 0 to 1, for one to be suggested."""
 
 
 class Expander:
-    def __init__(self, config: Config) -> None:
-        self._output = Path(config.output).resolve()
-        self._cache = config.cache.resolve()
-        sections = (config.samples, config.reference, config.aoi, config.sites)
-        others = [entry.mask for entry in config.inputs] + [section.path for section in sections if section]
-        self._other_roles = {Path(location).resolve() for location in others if location}
+    """Expands locations on disk. Globs and folders leave out the files and folders of `skip`."""
+
+    def __init__(self, skip: Iterable[FilePath]) -> None:
+        self._skipped = {Path(location).resolve() for location in skip}
 
     def expand(self, location: str) -> list[Path]:
+        """The rasters and metadata files that `location` means. There is at least one."""
         path = Path(location)
         try:
             # What exists is taken literally, even with brackets in its name.
             base = next(part for part in (path, *path.parents) if os.path.lexists(part))
-            return self._matches(path, base) if glob.has_magic(str(path.relative_to(base))) else self._named(path)
+            is_pattern = glob.has_magic(str(path.relative_to(base)))
+            return self._matches(path, base) if is_pattern else self._named(path)
         except OSError as error:
             raise InputError(f"Cannot read {location}: {error.strerror}. Check the path and its permissions.") from None
 
     def _named(self, path: Path) -> list[Path]:
-        require(path)
-        if path.name in _OWN_RASTERS and path.resolve().is_relative_to(self._output):
+        require_existing(str(path))
+        if path.name in _OWN_RASTERS and self._skipped_folders_around(path.resolve()):
             raise InputError(f"{path} is a result in this run's output folder. Give the imagery, or another `output`.")
         found = self._contents(path, path)
         if not found:
@@ -45,8 +55,10 @@ class Expander:
 
     def _matches(self, pattern: Path, base: Path) -> list[Path]:
         names = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
-        matches = [path for name in sorted(names) if self._is_input(path := base / name, base)]
-        found = [path for match in matches for path in self._contents(match, base)]
+        found = []
+        for name in sorted(names):
+            if self._is_input(base / name, base):
+                found += self._contents(base / name, base)
         if not found:
             passed_over = " but results, masks, labels or sidecar files" if names else ""
             raise InputError(f"Nothing matches {pattern}{passed_over}. Check the pattern, and the case of its letters.")
@@ -54,39 +66,58 @@ class Expander:
 
     def _contents(self, path: Path, base: Path) -> list[Path]:
         """A folder stands for the products whose metadata it holds, else for the files and products in it."""
-        if not path.is_dir() or path.suffix == ".zarr" or (path / "hdr.adf").exists():
+        if not path.is_dir() or _is_raster_folder(path):
             return [path]
         children = sorted(child for child in path.iterdir() if self._is_input(child, base))
-        if metadata := [child for child in children if METADATA.fullmatch(child.name)]:
+        metadata = _metadata_among(children)
+        if metadata:
             return metadata
-        if path.suffix.upper() == ".SAFE" and not any(child.suffix.upper() == ".SAFE" for child in children):
+        if _is_safe(path) and not any(map(_is_safe, children)):
             raise InputError(f"{path} lacks its MTD_MSIL1C.xml or MTD_MSIL2A.xml. Download the whole product.")
-        nested = [file for child in children if child.is_dir() for file in sorted(child.glob("*MT[LD]*"))]
-        return [child for child in children if not child.is_dir()] + [f for f in nested if METADATA.fullmatch(f.name)]
+        found = [child for child in children if not child.is_dir()]
+        for folder in filter(Path.is_dir, children):
+            found += _metadata_among(sorted(folder.glob("*MT[LD]*")))
+        return found
 
     def _is_input(self, path: Path, base: Path) -> bool:
-        name, real = path.name.lower(), path.resolve()
+        name = path.name.lower()
         if name.startswith(".") or (name.endswith(_SIDECARS) and not METADATA.fullmatch(name)):
             return False
-        if name in _OWN_RASTERS and (
-            real.is_relative_to(self._output) or any(path.with_name(n).exists() for n in ("areas.csv", "summary.csv"))
-        ):
+        real = path.resolve()
+        skipped_folders = self._skipped_folders_around(real)
+        if name in _OWN_RASTERS and (skipped_folders or any(path.with_name(table).exists() for table in _OWN_TABLES)):
             return False
         # Inputs may lie in the output folder, as with `output: .`, if the pattern starts there.
-        return real not in self._other_roles and not any(
-            real.is_relative_to(folder) and not base.resolve().is_relative_to(folder)
-            for folder in (self._output, self._cache)
-        )
+        return real not in self._skipped and all(base.resolve().is_relative_to(folder) for folder in skipped_folders)
+
+    def _skipped_folders_around(self, real: Path) -> set[Path]:
+        return self._skipped.intersection(real.parents)
 
 
-def require(path: Path) -> None:
-    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
+def require_existing(location: str) -> None:
+    """Refuse a local path of the config that does not exist, with a guess at what was meant."""
+    path = Path(location)
+    if is_remote(location) or os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
         return
     siblings = [child.name for child in path.parent.iterdir()] if os.path.isdir(path.parent) else []  # noqa: PTH112
-    if close := difflib.get_close_matches(path.name, siblings, 1, 0.8):
+    close = difflib.get_close_matches(path.name, siblings, 1, _LEAST_SIMILARITY)
+    if close:
         advice = f"Did you mean {close[0]}?" if close[0] != path.name else "It is a link to nothing."
     elif "\\" in str(path) and os.sep == "/":
         advice = "Separate folders with /, not \\."
     else:
         advice = "Check the path; in a config file it is relative to that file."
     raise InputError(f"{path} does not exist. {advice}")
+
+
+def _is_raster_folder(folder: Path) -> bool:
+    """Zarr stores and Arc/Info grids are folders."""
+    return folder.suffix == ".zarr" or (folder / "hdr.adf").exists()
+
+
+def _is_safe(path: Path) -> bool:
+    return path.suffix.upper() == ".SAFE"
+
+
+def _metadata_among(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if METADATA.fullmatch(path.name)]

@@ -1,54 +1,68 @@
-"""Sentinel-2 L1C and L2A products. GDAL's own driver would read a missing band as zeros and skip the offset."""
+"""Lists the bands of a Sentinel-2 L1C or L2A product, from its MTD_MSIL*.xml.
+
+`read_product` is the entry point. Each band is taken from its finest file, as reflectance with the baseline's offset.
+GDAL's own driver is not used, as it would read a missing band as zeros and skip the offset.
+"""
 
 import re
+from xml.etree.ElementTree import Element
 
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import named_band
-from rsseg.scenes.product import BandFile, Inventory
+from rsseg.scenes.layers import BandFile, Inventory
 from rsseg.scenes.scene import Band
 from rsseg.sources.archives import Package
 
 FILL = (0, 65535)
 """No data, and saturated."""
-_IMAGE = re.compile(r".*_(B\d\d|B8A|SCL)(?:_(\d\d)m)?")
+_IMAGE = re.compile(r".*_(?P<label>B\d\d|B8A|SCL)(?:_(?P<metres>\d\d)m)?")
+_QUANTIFICATION_TAGS = ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE", "L2A_BOA_QUANTIFICATION_VALUE")
+_OFFSET_TAGS = ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET")
 
 
 def read_product(package: Package) -> Inventory:
+    """The product's calibrated bands and its scene classification."""
     root = package.xml()
-    images = [_IMAGE.fullmatch((element.text or "").strip()) for element in root.iter() if "IMAGE_FILE" in element.tag]
-    suffix = ".tif" if root.find(".//Granule[@imageFormat='GeoTIFF']") is not None else ".jp2"
-    # Coarsest first, so that each band ends up with its finest file.
-    paths = {
-        sensors.band_code(image[1]) or image[1]: image[0] + suffix
-        for image in sorted(filter(None, images), key=lambda image: -int(image[2] or 0))
-    }
+    paths = _image_paths(root)
     try:
-        quantum = next(
-            float(element.text or "")
-            for element in root.iter()
-            if element.tag in ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE", "L2A_BOA_QUANTIFICATION_VALUE")
-        )
-        # `band_id` counts the sensor's bands in order, with B8A at 8.
-        offsets = {
-            list(sensors.MSI)[int(element.attrib["band_id"])]: float(element.text or "") / quantum
-            for element in root.iter()
-            if element.tag in ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET")
-        }
-        files = tuple(
-            BandFile(
-                named_band(code, sensors.MSI, 1 / quantum, offsets.get(code, 0.0)),
-                package.locate(paths[code]),
-                fill=FILL,
-                is_calibrated=True,
-                is_spare=name in sensors.SPARE,
-            )
-            for code, name in sensors.MSI.items()
-            if code in paths
-        )
+        scale, offsets = _calibration(root)
     except (StopIteration, LookupError, ValueError, ZeroDivisionError):
         raise package.damaged("its quantification value or offsets cannot be read") from None
+    files = tuple(
+        BandFile(
+            named_band(code, sensors.MSI, scale, offsets.get(code, 0.0)),
+            package.locate(paths[code]),
+            fill=FILL,
+            is_calibrated=True,
+            is_spare=name in sensors.SPARE,
+        )
+        for code, name in sensors.MSI.items()
+        if code in paths
+    )
     if all(file.is_spare for file in files):
         raise package.damaged("it lists no band files")
     if "SCL" in paths and package.holds(paths["SCL"]):
         return Inventory(files, BandFile(Band("scl"), package.locate(paths["SCL"])))
     return Inventory(files, notes=("It has no SCL file, so clouds are not masked; give a `mask` if it has any.",))
+
+
+def _image_paths(root: Element) -> dict[str, str]:
+    """Each band's finest file, by band code."""
+    is_geotiff = root.find(".//Granule[@imageFormat='GeoTIFF']") is not None
+    suffix = ".tif" if is_geotiff else ".jp2"
+    listed = [(element.text or "").strip() for element in root.iter() if "IMAGE_FILE" in element.tag]
+    images = filter(None, map(_IMAGE.fullmatch, listed))
+    coarsest_first = sorted(images, key=lambda image: -int(image["metres"] or 0))
+    return {sensors.band_code(image["label"]) or image["label"]: image[0] + suffix for image in coarsest_first}
+
+
+def _calibration(root: Element) -> tuple[float, dict[str, float]]:
+    """The scale of all bands, and the offsets by band code; baselines before 4.00 have none."""
+    quantum = next(float(element.text or "") for element in root.iter() if element.tag in _QUANTIFICATION_TAGS)
+    codes = list(sensors.MSI)  # `band_id` counts the sensor's bands in order, with B8A at 8
+    offsets = {
+        codes[int(element.attrib["band_id"])]: float(element.text or "") / quantum
+        for element in root.iter()
+        if element.tag in _OFFSET_TAGS
+    }
+    return 1 / quantum, offsets

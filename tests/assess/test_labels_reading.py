@@ -241,7 +241,7 @@ def test_grid_regions_go_on_beyond_the_scene():
     regions = open_regions(Sites(by="regions", grid=(2, 2)))
     assert regions.is_grid
     assert np.bincount(regions.read(GRID, GRID.box).ravel()).tolist() == [0, 500, 500, 500, 500]
-    assert regions.read(GRID, Box(-1, -1, 3, 3), step=20).tolist() == [[1, 1, 2, 2]] * 2 + [[3, 3, 4, 4]] * 2
+    assert regions.read(GRID, Box(-1, -1, 3, 3), cell_size=20).tolist() == [[1, 1, 2, 2]] * 2 + [[3, 3, 4, 4]] * 2
 
 
 def test_polygon_regions_are_named_merged_and_read_in_steps(tmp_path):
@@ -250,7 +250,7 @@ def test_polygon_regions_are_named_merged_and_read_in_steps(tmp_path):
     regions = pickle.loads(pickle.dumps(open_regions(Sites(by="regions", path=path))))
     assert regions.names == ("Ba Vì", "East")
     assert regions.areas_m2 == pytest.approx(np.array([700, 600]) * 900 / 0.9996**2, rel=1e-5)
-    assert regions.read(GRID, Box(-1, 0, 4, 3), step=10).tolist() == [
+    assert regions.read(GRID, Box(-1, 0, 4, 3), cell_size=10).tolist() == [
         [1, 1, 0],
         [1, 1, 2],
         [1, 1, 2],

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from rsseg.config.credentials import redact
+from rsseg.config.credentials import display_name, redact
 from rsseg.config.load import dump_config, load_config, load_section
 from rsseg.config.schema import Granules
 from rsseg.config.template import starter_config
@@ -172,6 +172,20 @@ def test_the_dump_loads_back(load):
 )
 def test_redaction(text, clean):
     assert redact(text) == clean
+
+
+@pytest.mark.parametrize(
+    ("location", "name"),
+    [
+        ("https://ann:p w@host/Hà Nội.tif?token", "https://host/Hà Nội.tif"),
+        ("/vsicurl/https://host/a.tif?sig=x", "/vsicurl/https://host/a.tif"),
+        ('NETCDF:"/vsicurl/https://host/a.nc?sig=x":red', 'NETCDF:"/vsicurl/https://host/a.nc":red'),
+        ("/vsizip/{/data/a.zip}/b.tif", "/data/a.zip/b.tif"),
+        ("/data/points?v=2.csv", "/data/points?v=2.csv"),
+    ],
+)
+def test_how_files_are_named(location, name):
+    assert display_name(location) == name
 
 
 def test_the_starter_runs_as_it_is_and_with_every_option_on(load):

@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import pytest
-from scene_inputs import config_for
+from scene_inputs import config_for, noise
+from synthetic import write_raster
 
-from rsseg.errors import InputError
+from rsseg.errors import ConfigError, InputError
+from rsseg.pipeline.inspect import descriptions
 from rsseg.sources.discover import find_sources
 
 
@@ -17,7 +19,8 @@ def names(files, inputs, **settings):
     for file in map(Path, files.split()):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
-    return [source.name for source in find_sources(config_for(inputs, **settings))]
+    config = config_for(inputs, **settings)
+    return [source.name for source in find_sources(config, skip=config.non_inputs)]
 
 
 @pytest.mark.parametrize("inputs", ["in/*", "in", ["in/a.tif", "in/*.jp2", "in/a*"]])
@@ -70,3 +73,13 @@ def test_tiles_named_like_bands_stay_scenes():
 def test_refusals(inputs, message):
     with pytest.raises(InputError, match=message):
         names("hanoi.tif b.tif out/a/landcover.tif docs/a.txt", inputs)
+
+
+def test_info_takes_and_checks_any_setting_of_a_run():
+    for name in ("a.tif", "truth.tif", "maps/b.tif"):
+        write_raster(Path(name), noise(2, 9, 9))
+    overrides = ["bands=2", "clustering.method=fcm", "output=maps", "reference=truth.tif"]
+    (text,) = descriptions(["**/*.tif"], overrides)
+    assert text.startswith("a\n") and "band2" in text and "band1" not in text
+    with pytest.raises(ConfigError, match="did you mean `bands`"):
+        list(descriptions(["a.tif"], ["band=2"]))

@@ -133,10 +133,11 @@ def test_a_geotiff_needs_no_heavy_import(tmp_path):
     write_raster(tmp_path / "a.tif", noise(2, 20, 20))
     script = """
 import sys
-from rsseg.config.load import load_config
+from rsseg.config.load import load_settings
+from rsseg.config.schema import InputSettings
 from rsseg.sources import discover
 from rsseg.scenes import survey
-config = load_config({"inputs": "a.tif", "output": "out", "clustering": {"classes": 2}})
+config = load_settings(InputSettings, {"inputs": "a.tif"})
 survey.survey(discover.open_scene(discover.find_sources(config)[0], config))
 sys.exit(" ".join({"pandas", "geopandas", "pyproj", "pystac", "scipy", "shapely"} & set(sys.modules)) or 0)
 """

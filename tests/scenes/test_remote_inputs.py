@@ -15,7 +15,8 @@ from synthetic import write_raster
 from rsseg.config.load import dump_config
 from rsseg.errors import InputError
 from rsseg.io import remote
-from rsseg.scenes.info import describe
+from rsseg.labels.opening import open_labels
+from rsseg.pipeline.inspect import describe
 from rsseg.scenes.survey import survey
 from rsseg.sources.discover import find_sources
 
@@ -52,6 +53,14 @@ def test_passing_failures_are_retried(server, mode, failure):
     assert failure in [status for status, _ in server.served(f"/{mode}/scene.tif")]
 
 
+@pytest.mark.parametrize(("prefix", "name", "requests"), [("", "ours.tif", 1), ("/vsicurl/", "gdals.tif", 2)])
+def test_a_server_that_stays_down_gets_each_request_five_times(server, prefix, name, requests):
+    """GDAL makes two requests to open a file."""
+    with pytest.raises(InputError, match="503"):
+        scene_of(f"{prefix}{server.url}/down/{name}")
+    assert len(server.served(f"/down/{name}")) <= requests * (1 + remote.RETRIES)
+
+
 def test_an_aoi_fetches_only_its_part(server):
     path = write_raster(server.folder / "large.tif", noise(1, 2048, 2048), tiled=True)
     whole(scene_of(f"{server.url}/open/large.tif", aoi=[500_000, 2_297_000, 503_000, 2_300_000]))
@@ -86,6 +95,14 @@ def test_failures_name_their_cause_but_no_credentials(server, path, cause, caplo
         scene_of(f"{server.url}/{path}?sig={SECRET}")
     assert path in str(caught.value)
     assert SECRET not in "".join(traceback.format_exception(caught.value)) + caplog.text
+
+
+def test_labels_behind_a_url_are_named_without_credentials(server):
+    write_raster(server.folder / "classes.tif", noise(9, 9))
+    assert open_labels(f"{server.url}/signed/classes.tif?sig={SECRET}").source == f"{server.url}/signed/classes.tif"
+    with pytest.raises(InputError, match=r"signed/absent\.gpkg") as caught:
+        open_labels(f"{server.url}/signed/absent.gpkg?sig={SECRET}")
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
 
 
 def test_a_changed_remote_file_is_read_anew(server):

@@ -19,8 +19,8 @@ from scene_inputs import (
 from synthetic import BANDS, write_raster
 
 from rsseg.errors import InputError
+from rsseg.pipeline.inspect import describe
 from rsseg.scenes.bands import match_bands, shared_band_names
-from rsseg.scenes.info import describe
 from rsseg.scenes.survey import survey
 
 

@@ -48,7 +48,7 @@ def test_the_data_in_a_nearly_empty_scene_is_found(data):
 @pytest.mark.parametrize("shape", [(1, 1), (5000, 3000), (3, 2_000_000), (900_000, 7)])
 def test_the_rounds_cover_every_pixel_once(shape):
     cells = [cell for cells in sampling.rounds(Box(0, 0, *shape)) for cell in cells]
-    assert sorted(cells) == Box(0, 0, *shape).tiles(*sampling.CELL)
+    assert sorted(cells) == Box(0, 0, *shape).tiles(sampling.PATCH_ROWS, sampling.PATCH_COLUMNS)
 
 
 def test_layout_and_masked_values_do_not_matter(tmp_path):
