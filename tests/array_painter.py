@@ -10,7 +10,7 @@ from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import LandClass
 from rsseg.core.workers import Workers
 from rsseg.model.painted import PaintedTile
-from rsseg.products.maps import write_maps
+from rsseg.products.rasters import write_maps
 
 LEGEND = (
     LandClass(1, "Water", "#1f78b4"),

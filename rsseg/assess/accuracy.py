@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.assess.figures import percent, ratio
+from rsseg.core.figures import percent, ratio
 from rsseg.core.files import Json
 
 

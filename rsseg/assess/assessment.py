@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.accuracy import accuracy_figures
+from rsseg.assess.counts import Tally
 from rsseg.assess.crosswalk import Classed, Join, carry_matches, join_classes, match_clusters
 from rsseg.assess.difference import against_table, difference_rate
-from rsseg.assess.figures import percent
 from rsseg.assess.pixel_area import M2_PER_HA
 from rsseg.assess.reference import OpenReference, nothing_shared
 from rsseg.assess.stratified import area_proportions, stratified_estimates
-from rsseg.assess.tally import Tally
+from rsseg.core.figures import percent
 from rsseg.core.files import Json
 from rsseg.core.legend import Legend
 from rsseg.labels.opening import Labels, PointLabels

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from rsseg.assess.assessment import judge, spatial_join
 from rsseg.assess.class_map import ClassMap
+from rsseg.assess.counts import Tally
 from rsseg.assess.reference import OpenReference
 from rsseg.assess.scene import overlays_of
-from rsseg.assess.tally import Tally
 from rsseg.core.files import Json
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from rsseg.assess.class_map import ClassMap
 from rsseg.assess.counting import count_pairs
+from rsseg.assess.counts import TILE_SHAPE, areas_or_units
 from rsseg.assess.overlaps import SLIVER_PIXELS, Overlaps, rectangle, tiles_over
 from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
-from rsseg.assess.tally import TILE_SHAPE, areas_or_units
 from rsseg.core.files import Json
 from rsseg.core.grid import Box
 from rsseg.core.legend import Legend

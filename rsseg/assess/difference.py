@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.area_table import OfficialAreas
+from rsseg.assess.counts import Tally
 from rsseg.assess.crosswalk import Join
-from rsseg.assess.figures import percent
 from rsseg.assess.pixel_area import M2_PER_HA
-from rsseg.assess.tally import Tally
+from rsseg.core.figures import percent
 from rsseg.core.files import Json
 from rsseg.core.legend import name_key
 from rsseg.labels.regions import PolygonRegions

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from rasterio.features import geometry_mask
 
 from rsseg.assess.class_map import ClassMap
+from rsseg.assess.counts import TILE_SHAPE, Overlays, Tally, tally_map
 from rsseg.assess.overlaps import SLIVER_PIXELS, Overlaps, rectangle, tiles_over
-from rsseg.assess.tally import TILE_SHAPE, Overlays, Tally, tally_map
 from rsseg.core.grid import Box, Grid
 from rsseg.core.workers import Workers
 

@@ -2,8 +2,8 @@
 
 from rsseg.assess.assessment import judge, spatial_join
 from rsseg.assess.class_map import ClassMap
+from rsseg.assess.counts import Overlays, tally_map
 from rsseg.assess.reference import OpenReference
-from rsseg.assess.tally import Overlays, tally_map
 from rsseg.core.files import Json
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers

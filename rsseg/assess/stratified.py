@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.assess.figures import defined
+from rsseg.core.figures import defined
 from rsseg.core.files import Json
 
 Z_95 = 1.96

@@ -14,7 +14,7 @@ from rsseg.io.cache import decoding_session
 from rsseg.pipeline.folder import Record, claim
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.run import run
-from rsseg.products.comparison import write_comparison
+from rsseg.products.report.comparison import write_comparison
 from rsseg.sources.discover import find_sources, open_scene
 
 Row = dict[str, Any]

@@ -31,7 +31,7 @@ from rsseg.model.predict import ScenePainter
 from rsseg.pipeline import notes
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.folder import ASSESSMENT, OutputFolder, Record
-from rsseg.products.maps import write_maps
+from rsseg.products.rasters import write_maps
 from rsseg.products.tables import write_changes, write_summary, write_tables
 from rsseg.scenes.bands import listing
 from rsseg.version import __version__

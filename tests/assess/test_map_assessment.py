@@ -19,7 +19,7 @@ from assess_files import (
 from sklearn import metrics
 from synthetic import patches, write_raster
 
-from rsseg.assess import tally
+from rsseg.assess import counts as tally
 from rsseg.assess.accuracy import adjusted_rand
 from rsseg.assess.pixel_area import pixel_areas
 from rsseg.assess.scene import assess_map

@@ -22,7 +22,7 @@ from rsseg.core.grid import Grid
 from rsseg.core.legend import LandClass
 from rsseg.core.workers import Workers
 from rsseg.errors import OutputError
-from rsseg.products.maps import write_maps
+from rsseg.products.rasters import write_maps
 
 RASTERS = ("memberships", "uncertainty", "granules")
 
@@ -182,5 +182,5 @@ def test_a_full_disk_is_an_error(tmp_path, share, threads, file_size_limit):
 
 def test_plain_maps_import_nothing_heavy():
     heavy = "{'pandas', 'geopandas', 'scipy.ndimage', 'matplotlib', 'jinja2', 'shapely', 'pyogrio'}"
-    script = f"import sys, rsseg.products.maps; print({heavy} & set(sys.modules))"
+    script = f"import sys, rsseg.products.rasters; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "set()"

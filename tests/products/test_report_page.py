@@ -19,8 +19,8 @@ from rsseg.assess.scene import assess_map
 from rsseg.config.schema import Reference
 from rsseg.core.files import read_json
 from rsseg.core.legend import LandClass
-from rsseg.products.comparison import write_comparison
 from rsseg.products.report.charts import Series, line_chart
+from rsseg.products.report.comparison import write_comparison
 from rsseg.products.report.page import SceneEntry, write_report
 from rsseg.products.report.pictures import INDEX, draw_scene
 from rsseg.products.styles import rgb
