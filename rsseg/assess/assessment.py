@@ -1,25 +1,43 @@
-"""Turning a map's counts into its assessment, laid out as docs/assessment.md shows."""
+"""Turns a map's counts into its assessment: areas, difference rates, accuracy, and notes on how to read them.
+
+`assess_counts` is the entry point, and reads no pixel. `assess_map` counts and assesses a lone map in one call.
+A reference that cannot be compared with a map gives a note here, not an error: `OpenReference.check` refuses early.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.accuracy import accuracy_figures
-from rsseg.assess.counts import Tally
+from rsseg.assess.counts import ClassMap, Counts, Overlays, count_map
 from rsseg.assess.crosswalk import Classed, Join, carry_matches, join_classes, match_clusters
-from rsseg.assess.difference import against_table, difference_rate
+from rsseg.assess.difference import against_table, difference_rates
 from rsseg.assess.pixel_area import M2_PER_HA
 from rsseg.assess.reference import OpenReference, nothing_shared
-from rsseg.assess.stratified import area_proportions, stratified_estimates
+from rsseg.assess.results import (
+    Accuracy,
+    Areas,
+    Assessment,
+    ClassArea,
+    DifferenceRate,
+    Rates,
+    RegionAreas,
+    RegionRates,
+    Sizes,
+    StratifiedEstimates,
+)
+from rsseg.assess.stratified import POINTS_FOR_AN_INTERVAL, area_proportions, stratified_estimates
 from rsseg.core.figures import percent
-from rsseg.core.files import Json
 from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
+from rsseg.io.vectors import Source
 from rsseg.labels.opening import Labels, PointLabels
-from rsseg.labels.regions import PolygonRegions
+from rsseg.labels.regions import PolygonRegions, Regions
 from rsseg.scenes.bands import listing
 
 BEST_CASE = (
@@ -28,147 +46,212 @@ BEST_CASE = (
 )
 
 
-def spatial_join(tally: Tally, legend: Legend, reference: OpenReference) -> Join | None:
+def assess_map(
+    class_map: Source | ClassMap,
+    legend: Legend,
+    *,
+    reference: OpenReference | None = None,
+    regions: Regions | None = None,
+    samples: Labels | None = None,
+    workers: Workers | None = None,
+) -> Assessment:
+    """Count and assess a map that is part of no batch. Values that are not in the legend count as nodata."""
+    if not isinstance(class_map, ClassMap):
+        class_map = ClassMap.open(class_map, legend)
+    reference = reference or OpenReference()
+    overlays = Overlays.of(reference.labels, regions, samples)
+    counts = count_map(class_map, overlays, workers or Workers())
+    return assess_counts(counts, legend, reference, overlays.regions, spatial_join(counts, legend, reference))
+
+
+def spatial_join(counts: Counts, legend: Legend, reference: OpenReference) -> Join | None:
+    """The legend joined to the spatial reference's classes, with bare clusters matched by these counts."""
     if reference.labels is None:
         return None
-    return match_clusters(join_classes(legend, reference.labels, reference.crosswalk), tally.compared - tally.sampled)
+    join = join_classes(legend, reference.labels, reference.crosswalk)
+    return match_clusters(join, counts.compared - counts.sampled)
 
 
-def judge(
-    tally: Tally,
+def assess_counts(
+    counts: Counts,
     legend: Legend,
     reference: OpenReference,
     regions: PolygonRegions | None,
     join: Join | None,
     with_table: bool = True,
-) -> Json:
-    """`join` is a `spatial_join`: this map's own, or that of its whole batch."""
-    judging = _Judging(tally, legend, reference, regions, reference.notes)
-    accuracy, spatial_rate = judging.spatial(reference.labels, join) if reference.labels and join else (None, None)
-    table_rate = judging.tabular(join) if with_table else None
-    if tally.unplaced:
-        judging.notes.append("The map has no CRS, so its areas are given in pixels and shares only.")
-    notes = judging.notes
+) -> Assessment:
+    """The assessment of one map or of a pooled batch. `join` is the `spatial_join` of the whole batch.
+
+    Without `with_table`, a table of areas is left aside, as for a scene that covers only part of its ground.
+    """
+    comparison = _Comparison(counts, legend, reference, regions, notes=reference.notes)
+    accuracy, rate = comparison.with_labels(join)
+    table_rate = comparison.with_table(join) if with_table else None
+    if table_rate:
+        table_rate["spatial"] = rate
+        rate = table_rate
+
+    notes = comparison.notes
+    if not counts.has_ground_areas:
+        notes.append("The map has no CRS, so its areas are given in pixels and shares only.")
     for part in reference.parts:  # a report is sent to people who have no use for the analyst's folders
         notes = [note.replace(part.source, _file_name(part)) for note in notes]
-    return {
-        "areas": judging.areas(),
-        "difference_rate": {**table_rate, "spatial": spatial_rate} if table_rate else spatial_rate,
-        "accuracy": accuracy,
-        "notes": notes,
-        "tally": tally.to_json(),
-    }
+    return {"areas": areas_of(counts, legend, regions), "difference_rate": rate, "accuracy": accuracy, "notes": notes}
 
 
-@dataclass
-class _Judging:
-    tally: Tally
-    legend: Legend
-    reference: OpenReference
-    regions: PolygonRegions | None
-    notes: list[str] = field(default_factory=list)
+def areas_of(counts: Counts, legend: Legend, regions: PolygonRegions | None = None) -> Areas:
+    """Each class's size: overall, and in each of `regions` that has mapped pixels."""
 
-    def areas(self) -> Json:
-        pixels, m2 = self.tally.pixels, self.tally.m2
-        by_region = []
-        for number, name in enumerate(self.regions.names if self.regions else (), 1):
-            if self.regions and pixels[:, number].any():
-                whole = self.regions.areas_m2[number - 1] if self.regions.areas_m2 and not self.tally.unplaced else None
-                coverage = percent(m2[:, number].sum(), whole)
-                by_region.append(
-                    {"name": name, "coverage_pct": coverage, **self._sizes(pixels[:, number], m2[:, number])}
-                )
-        return {**self._sizes(pixels.sum(axis=1), m2.sum(axis=1)), "regions": by_region}
-
-    def spatial(self, labels: Labels, join: Join) -> tuple[Json | None, Json | None]:
-        """The accuracy and the difference rate."""
-        compared, sampled, weights = (
-            join.of_map(join.of_reference(counts))
-            for counts in (self.tally.compared, self.tally.sampled, self.tally.compared_weights)
-        )
-        matrix, are_points = compared - sampled, isinstance(labels, PointLabels)
-        if not matrix.any() or join.is_empty:
-            self.notes.append(
-                f"No mapped pixel has a class in {labels.source}, so there is no accuracy." if not compared.any()
-                else f"All that {labels.source} labels was given as samples, so there is no accuracy; "
-                "keep some labels apart as the reference." if not matrix.any()
-                else nothing_shared(self.legend, labels)
-            )  # fmt: skip
-            return None, None
-        mapped = join.of_map(self.tally.m2.sum(axis=1))
-        is_stratum = (mapped > 0) & self.reference.stratified
-        shown = np.flatnonzero(matrix.sum(axis=0) + matrix.sum(axis=1) + is_stratum)
-        headings, square = [join.classes[at].heading() for at in shown], matrix[np.ix_(shown, shown)]
-        accuracy = {
-            "reference": _file_name(labels),
-            "unit": "points" if are_points else "pixels",
-            "samples_left_out": int(sampled.sum()),
-            "best_case": join.is_best_case,
-            **accuracy_figures(square, headings),
-            "stratified": self._stratified(square, mapped[shown], headings) if self.reference.stratified else None,
-        }
-        self._note_join(join, labels, matrix.sum(axis=1), matrix.sum(axis=0))
-        if self.reference.stratified:
-            # The points' own shares reflect how many were drawn in each stratum, not the ground.
-            weights = np.nan_to_num(area_proportions(matrix, mapped))
-        coverage = None if are_points else percent(weights.sum(), self.tally.all_dates_m2)
-        rate = difference_rate(join, weights.sum(axis=1), weights.sum(axis=0), coverage)
-        return accuracy, {**_rate_heading("spatial", labels, join), **rate, "regions": [], "spatial": None}
-
-    def tabular(self, spatial: Join | None) -> Json | None:
-        table = self.reference.table
-        if table is None:
-            return None
-        join = join_classes(self.legend, table, self.reference.crosswalk)
-        join = carry_matches(join, spatial) if spatial else join
-        if join.is_empty:
-            self.notes.append(nothing_shared(self.legend, table))
-            return None
-        rate, notes = against_table(self.tally, table, join, self.regions)
-        self.notes += notes
-        self._note_join(
-            join, table, join.of_map(self.tally.pixels.sum(axis=1)), join.of_reference(table.amounts.sum(0))
-        )
-        return rate and {**_rate_heading("table", table, join), **rate}
-
-    def _sizes(self, pixels: NDArray[np.int64], m2: NDArray[np.float64]) -> Json:
-        classes = [
+    def sizes(pixels: NDArray[np.int64], m2: NDArray[np.float64]) -> Sizes:
+        classes: list[ClassArea] = [
             {
                 "value": entry.value,
                 "name": entry.name,
                 "color": entry.color,
-                "pixels": int(count),
-                "area_ha": self._hectares(area),
-                "share_pct": percent(area, m2.sum()) or 0.0,
+                "pixels": int(class_pixels),
+                "area_ha": _hectares(class_m2, counts),
+                "share_pct": percent(class_m2, m2.sum()) or 0.0,
             }
-            for entry, count, area in zip(self.legend, pixels, m2, strict=True)
+            for entry, class_pixels, class_m2 in zip(legend, pixels, m2, strict=True)
         ]
-        return {"pixels": int(pixels.sum()), "area_ha": self._hectares(m2.sum()), "classes": classes}
+        return {"pixels": int(pixels.sum()), "area_ha": _hectares(m2.sum(), counts), "classes": classes}
 
-    def _hectares(self, m2: float) -> float | None:
-        return None if self.tally.unplaced else float(m2) / M2_PER_HA
+    by_region: list[RegionAreas] = []
+    polygon_m2 = regions.areas_m2 if regions and counts.has_ground_areas else None
+    for number, name in enumerate(regions.names if regions else (), 1):
+        pixels = counts.pixels[:, number]
+        m2 = counts.m2[:, number]
+        if pixels.any():
+            coverage = percent(m2.sum(), polygon_m2[number - 1]) if polygon_m2 else None
+            by_region.append({"name": name, "coverage_pct": coverage, **sizes(pixels, m2)})
+    return {**sizes(counts.pixels.sum(axis=1), counts.m2.sum(axis=1)), "regions": by_region}
 
-    def _stratified(self, matrix: NDArray[np.int64], mapped: NDArray[np.float64], headings: list[Json]) -> Json:
-        names = [heading["name"] for heading in headings]
-        if sparse := [names[at] for at in np.flatnonzero((mapped > 0) & (matrix.sum(axis=1) < 2))]:
+
+@dataclass
+class _Comparison:
+    """Compares counts with each part of a reference, and gathers notes on the way."""
+
+    counts: Counts
+    legend: Legend
+    reference: OpenReference
+    regions: PolygonRegions | None
+    notes: list[str]
+
+    def with_labels(self, join: Join | None) -> tuple[Accuracy | None, DifferenceRate | None]:
+        labels = self.reference.labels
+        if labels is None or join is None:
+            return None, None
+        compared = join.of_both(self.counts.compared)
+        sampled = join.of_both(self.counts.sampled)
+        matrix = compared - sampled
+        if not matrix.any() or join.is_empty:
+            self.notes.append(self._why_no_accuracy(labels, compared, matrix))
+            return None, None
+
+        mapped_m2 = join.of_map(self.counts.m2.sum(axis=1))
+        accuracy = self._accuracy(labels, join, matrix, mapped_m2, samples_left_out=int(sampled.sum()))
+        self._note_join(join, labels, matrix.sum(axis=1), matrix.sum(axis=0))
+
+        if self.reference.stratified:
+            # The points' own shares reflect how many were drawn in each stratum, not the ground.
+            weights = np.nan_to_num(area_proportions(matrix, mapped_m2))
+        else:
+            weights = join.of_both(self.counts.compared_weights)
+        coverage = None if isinstance(labels, PointLabels) else percent(weights.sum(), self.counts.all_dates_m2)
+        rates = difference_rates(join, weights.sum(axis=1), weights.sum(axis=0), coverage)
+        return accuracy, _difference_rate("spatial", labels, join, rates, [])
+
+    def with_table(self, spatial: Join | None) -> DifferenceRate | None:
+        table = self.reference.table
+        if table is None:
+            return None
+        join = join_classes(self.legend, table, self.reference.crosswalk)
+        if spatial:
+            join = carry_matches(join, spatial)
+        if join.is_empty:
+            self.notes.append(nothing_shared(self.legend, table))
+            return None
+        overall, by_region, notes = against_table(self.counts, table, join, self.regions)
+        self.notes += notes
+        mapped = join.of_map(self.counts.pixels.sum(axis=1))
+        self._note_join(join, table, mapped, join.of_reference(table.amounts.sum(axis=0)))
+        return _difference_rate("table", table, join, overall, by_region) if overall else None
+
+    def _why_no_accuracy(self, labels: Labels, compared: NDArray[np.int64], matrix: NDArray[np.int64]) -> str:
+        if not compared.any():
+            return f"No mapped pixel has a class in {labels.source}, so there is no accuracy."
+        if not matrix.any():
+            return (
+                f"All that {labels.source} labels was given as samples, so there is no accuracy; "
+                "keep some labels apart as the reference."
+            )
+        return nothing_shared(self.legend, labels)
+
+    def _accuracy(
+        self,
+        labels: Labels,
+        join: Join,
+        matrix: NDArray[np.int64],
+        mapped_m2: NDArray[np.float64],
+        samples_left_out: int,
+    ) -> Accuracy:
+        """Over the classes that either side has among what is compared, and every stratum."""
+        is_stratum = (mapped_m2 > 0) & self.reference.stratified
+        present = np.flatnonzero(matrix.sum(axis=0) + matrix.sum(axis=1) + is_stratum)
+        headings = [join.classes[at].heading() for at in present]
+        matrix = matrix[np.ix_(present, present)]
+        estimates = None
+        if self.reference.stratified:
+            estimates = self._estimates(matrix, mapped_m2[present], [heading["name"] for heading in headings])
+        return {
+            "reference": _file_name(labels),
+            "unit": "points" if isinstance(labels, PointLabels) else "pixels",
+            "samples_left_out": samples_left_out,
+            "best_case": join.is_best_case,
+            **accuracy_figures(matrix, headings),
+            "stratified": estimates,
+        }
+
+    def _estimates(
+        self, matrix: NDArray[np.int64], mapped_m2: NDArray[np.float64], names: list[str]
+    ) -> StratifiedEstimates:
+        lacks_points = (mapped_m2 > 0) & (matrix.sum(axis=1) < POINTS_FOR_AN_INTERVAL)
+        if lacks_points.any():
+            sparse = [names[at] for at in np.flatnonzero(lacks_points)]
             self.notes.append(
                 "A stratified estimate needs a point in every mapped class, and its interval two; "
                 f"add points in {listing(sparse)}."
             )
-        return stratified_estimates(matrix, mapped, names, self._hectares(mapped.sum()))
+        return stratified_estimates(matrix, mapped_m2, names, _hectares(mapped_m2.sum(), self.counts))
 
     def _note_join(self, join: Join, reference: Classed, mapped: NDArray, referenced: NDArray) -> None:
+        """`mapped` and `referenced` are each joint class's amount on the two sides."""
         self.notes += join.notes
         if join.is_best_case and BEST_CASE not in self.notes:
             self.notes.append(BEST_CASE)
-        if lone := [joint.name for at, joint in enumerate(join.classes) if mapped[at] and not joint.members]:
-            self.notes.append(f"Classes of the map that {reference.source} lacks: {listing(lone)}.")
-        if lone := [joint.name for at, joint in enumerate(join.classes) if referenced[at] and not joint.mapped]:
-            self.notes.append(f"Classes of {reference.source} that the map lacks: {listing(lone)}.")
+        only_mapped = [joint.name for at, joint in enumerate(join.classes) if mapped[at] and not joint.members]
+        if only_mapped:
+            self.notes.append(f"Classes of the map that {reference.source} lacks: {listing(only_mapped)}.")
+        only_referenced = [joint.name for at, joint in enumerate(join.classes) if referenced[at] and not joint.mapped]
+        if only_referenced:
+            self.notes.append(f"Classes of {reference.source} that the map lacks: {listing(only_referenced)}.")
 
 
-def _rate_heading(source: str, reference: Classed, join: Join) -> Json:
-    return {"source": source, "reference": _file_name(reference), "best_case": join.is_best_case}
+def _difference_rate(
+    source: Literal["table", "spatial"], reference: Classed, join: Join, overall: Rates, regions: list[RegionRates]
+) -> DifferenceRate:
+    return {
+        "source": source,
+        "reference": _file_name(reference),
+        "best_case": join.is_best_case,
+        **overall,
+        "regions": regions,
+        "spatial": None,
+    }
+
+
+def _hectares(m2: float, counts: Counts) -> float | None:
+    return float(m2) / M2_PER_HA if counts.has_ground_areas else None
 
 
 def _file_name(reference: Classed) -> str:

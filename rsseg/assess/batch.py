@@ -1,4 +1,8 @@
-"""Assessing a batch of maps under one legend."""
+"""Assesses a batch of maps under one legend: each map, all of them pooled, and the changes between dates.
+
+`assess_batch` is the entry point. It needs every map's counts first, because bare clusters are matched to the
+reference's classes once for the whole batch. Maps are read again only where they overlap.
+"""
 
 from __future__ import annotations
 
@@ -8,75 +12,66 @@ from functools import reduce
 from operator import add
 from typing import NamedTuple
 
-from rsseg.assess.assessment import judge, spatial_join
-from rsseg.assess.class_map import ClassMap
-from rsseg.assess.counts import Tally
+from rsseg.assess.assessment import assess_counts, spatial_join
+from rsseg.assess.counts import ClassMap, Counts, Overlays
 from rsseg.assess.reference import OpenReference
-from rsseg.assess.scene import overlays_of
-from rsseg.core.files import Json
+from rsseg.assess.results import Assessment, Change
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
-from rsseg.io.datasets import FilePath
-from rsseg.labels.opening import Labels
-from rsseg.labels.regions import Regions
+from rsseg.io.vectors import Source
 
 WHOLE_BATCH_SHARE = 0.9
 """A scene that maps this much of the batch's ground is one date of it, and is compared with the table too."""
 
 
-class MappedScene(NamedTuple):
+class CountedMap(NamedTuple):
+    """One map of a batch, counted against the batch's overlays."""
+
     name: str
-    map_path: FilePath
-    assessment: Json
-    """From `assess_map`, with the batch's legend, reference and regions."""
+    path: Source
+    counts: Counts
 
 
 class BatchAssessment(NamedTuple):
-    pooled: Json
-    scenes: dict[str, Json]
-    """Each scene's assessment under the batch's one matching of clusters. It replaces that of `assess_map`."""
-    changes: list[Json]
+    """The figures of a batch, all under one matching of clusters."""
+
+    pooled: Assessment
+    scenes: dict[str, Assessment]
+    changes: list[Change]
     """Empty unless scenes overlap."""
 
 
 def assess_batch(
-    scenes: Sequence[MappedScene],
-    legend: Legend,
-    *,
-    reference: OpenReference | None = None,
-    regions: Regions | None = None,
-    samples: Labels | None = None,
-    workers: Workers | None = None,
+    maps: Sequence[CountedMap], legend: Legend, reference: OpenReference, overlays: Overlays, workers: Workers
 ) -> BatchAssessment:
-    """`scenes` are in input order. Pooled areas count shared ground once; pooled accuracy counts every date."""
-    reference, workers = reference or OpenReference(), workers or Workers()
-    overlays = overlays_of(reference, regions, samples)
-    tallies = [Tally.from_json(scene.assessment["tally"]) for scene in scenes]
-    summed = once = reduce(add, tallies)
-    changes = []
-    if len(scenes) > 1:
-        from rsseg.assess.changes import class_changes
-        from rsseg.assess.mosaic import tally_ground_once
-        from rsseg.assess.overlaps import Overlaps
+    """`maps` are in input order. Pooled areas count shared ground once; pooled accuracy counts every date."""
+    all_dates = reduce(add, (one.counts for one in maps))
+    join = spatial_join(all_dates, legend, reference)
 
-        maps = [ClassMap.open(scene.map_path, legend) for scene in scenes]
-        overlaps = Overlaps([class_map.grid for class_map in maps])
-        # Each point of a stratified sample stands for its stratum once; other comparisons need no second pass.
-        recounted = overlays if reference.stratified else replace(overlays, reference=None, samples=None)
-        counted = tallies if reference.stratified else [tally.without_comparisons() for tally in tallies]
-        once = tally_ground_once(maps, counted, overlaps, recounted, workers)
-        changes = class_changes([scene.name for scene in scenes], maps, legend, overlaps, workers)
+    def assess(counts: Counts, with_table: bool = True) -> Assessment:
+        return assess_counts(counts, legend, reference, overlays.regions, join, with_table)
 
-    join = spatial_join(summed, legend, reference)
-    total = once if reference.stratified else replace(summed, pixels=once.pixels, m2=once.m2)
-    pooled = judge(total, legend, reference, overlays.regions, join)
+    if len(maps) == 1:
+        assessment = assess(all_dates)
+        return BatchAssessment(assessment, {maps[0].name: assessment}, [])
+
+    # These load shapely, which a lone scene does without.
+    from rsseg.assess.changes import class_changes
+    from rsseg.assess.overlaps import Overlaps, count_ground_once
+
+    class_maps = [ClassMap.open(one.path, legend) for one in maps]
+    overlaps = Overlaps([class_map.grid for class_map in class_maps])
+    if reference.stratified:  # each point stands for its stratum once
+        total = count_ground_once(class_maps, [one.counts for one in maps], overlaps, overlays, workers)
+    else:
+        areas_only = [one.counts.without_comparisons() for one in maps]
+        ground = count_ground_once(class_maps, areas_only, overlaps, Overlays(regions=overlays.regions), workers)
+        total = replace(all_dates, pixels=ground.pixels, m2=ground.m2)
+    changes = class_changes([one.name for one in maps], class_maps, legend, overlaps, workers)
+
+    pooled = assess(total)
     if changes:
         pooled["notes"].append("Where scenes overlap, areas count the ground once, with the first scene's class.")
-
-    def rejudge(tally: Tally) -> Json:
-        is_whole = tally.m2.sum() >= WHOLE_BATCH_SHARE * once.m2.sum()
-        return judge(tally, legend, reference, overlays.regions, join, with_table=is_whole)
-
-    return BatchAssessment(
-        pooled, dict(zip((scene.name for scene in scenes), map(rejudge, tallies), strict=True)), changes
-    )
+    least_whole_m2 = WHOLE_BATCH_SHARE * total.m2.sum()
+    scenes = {one.name: assess(one.counts, with_table=one.counts.m2.sum() >= least_whole_m2) for one in maps}
+    return BatchAssessment(pooled, scenes, changes)

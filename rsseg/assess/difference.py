@@ -1,82 +1,108 @@
-"""Difference rates: how far the map's class shares are from a reference's."""
+"""Difference rates: how far the map's class shares are from a reference's.
 
-from collections.abc import Sequence
+`difference_rates` compares any two sets of amounts, and `against_table` compares a map's counts with official areas,
+by region where both have regions. Shares can agree while pixels lie in the wrong places; only accuracy shows that.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.area_table import OfficialAreas
-from rsseg.assess.counts import Tally
+from rsseg.assess.counts import Counts
 from rsseg.assess.crosswalk import Join
 from rsseg.assess.pixel_area import M2_PER_HA
+from rsseg.assess.results import ClassDifference, Rates, RegionRates
 from rsseg.core.figures import percent
-from rsseg.core.files import Json
 from rsseg.core.legend import name_key
 from rsseg.labels.regions import PolygonRegions
 from rsseg.scenes.bands import listing
 
-FAIR_COVERAGE_PCT = (95, 105)
+COVERAGE_TOLERANCE_PCT = 5
+"""A mapped area further than this from the table's is of partly different ground, and gets a note."""
 
 
-def difference_rate(join: Join, mapped: NDArray, reference: NDArray, coverage_pct: float | None) -> Json:
-    """From each joint class's amount on both sides. Classes that neither side has are left out."""
+class TableComparison(NamedTuple):
+    """A map against a table of areas."""
+
+    overall: Rates | None
+    """None where the two cannot be compared; a note then says why."""
+    regions: list[RegionRates]
+    notes: list[str]
+
+
+def difference_rates(join: Join, mapped: NDArray, reference: NDArray, coverage_pct: float | None) -> Rates:
+    """The rates from each joint class's amount on both sides. Classes that neither side has are left out."""
     if not (mapped.any() and reference.any()):
         return {"total": None, "max": None, "mean": None, "coverage_pct": coverage_pct, "classes": []}
-    mapped, reference = 100 * mapped / mapped.sum(), 100 * reference / reference.sum()
-    present = np.flatnonzero(mapped + reference)
-    gaps = np.abs(mapped - reference)[present]
-    classes = [
+    mapped_pct = 100 * mapped / mapped.sum()
+    reference_pct = 100 * reference / reference.sum()
+    differences = mapped_pct - reference_pct
+    present = np.flatnonzero(mapped_pct + reference_pct)
+    classes: list[ClassDifference] = [
         {
             **join.classes[at].heading(),
-            "mapped_pct": float(mapped[at]),
-            "reference_pct": float(reference[at]),
-            "difference_pp": float(mapped[at] - reference[at]),
-            "relative_pct": percent(mapped[at] - reference[at], reference[at]),
+            "mapped_pct": float(mapped_pct[at]),
+            "reference_pct": float(reference_pct[at]),
+            "difference_pp": float(differences[at]),
+            "relative_pct": percent(differences[at], reference_pct[at]),
         }
         for at in present
     ]
-    rates = {"total": float(gaps.sum() / 2), "max": float(gaps.max()), "mean": float(gaps.mean())}
-    return {**rates, "coverage_pct": coverage_pct, "classes": classes}
+    gaps = np.abs(differences[present])
+    return {
+        "total": float(gaps.sum() / 2),  # ground that changes class counts in two gaps
+        "max": float(gaps.max()),
+        "mean": float(gaps.mean()),
+        "coverage_pct": coverage_pct,
+        "classes": classes,
+    }
 
 
-def against_table(
-    tally: Tally, table: OfficialAreas, join: Join, regions: PolygonRegions | None
-) -> tuple[Json | None, list[str]]:
-    """The rate with its `regions`, and notes on it."""
-    mapped_ha, official = join.of_map(tally.m2).T / M2_PER_HA, join.of_reference(table.amounts)
+def against_table(counts: Counts, table: OfficialAreas, join: Join, regions: PolygonRegions | None) -> TableComparison:
+    """Compare a map's areas with the table's: overall, and in each of the table's regions that has a polygon."""
+    mapped_ha = join.of_map(counts.m2).T / M2_PER_HA  # (region, joint class), as is the next
+    official = join.of_reference(table.amounts)
     official_ha = table.amounts.sum(axis=1) if table.in_hectares else np.full(len(official), np.nan)
-    by_region: list[Json] = []
+    by_region: list[RegionRates] = []
     notes: list[str] = []
 
-    def coverage(mapped: NDArray, whole_ha: float) -> float | None:
-        return None if tally.unplaced else percent(mapped.sum(), whole_ha)
+    def rates_of(mapped: NDArray, reference: NDArray, whole_ha: float) -> Rates:
+        coverage = percent(mapped.sum(), whole_ha) if counts.has_ground_areas else None
+        return difference_rates(join, mapped, reference, coverage)
 
     if table.regions and regions:
         rows, numbers, notes = _shared_regions(table, regions)
-        mapped_ha, official, official_ha = mapped_ha[numbers], official[rows], official_ha[rows]
+        mapped_ha = mapped_ha[numbers]
+        official = official[rows]
+        official_ha = official_ha[rows]
         if not table.in_hectares and regions.areas_m2:
             official_ha = np.array(regions.areas_m2)[numbers - 1] / M2_PER_HA
         for at, row in enumerate(rows):
-            rate = difference_rate(join, mapped_ha[at], official[at], coverage(mapped_ha[at], official_ha[at]))
-            by_region.append({"name": table.regions[row], **rate})
+            by_region.append({"name": table.regions[row], **rates_of(mapped_ha[at], official[at], official_ha[at])})
         # A region that is not mapped at all lowers the coverage, but is no fault of the classes.
         sizes = mapped_ha.sum(axis=1)
-        official = official * (sizes if table.shares_by_region else sizes > 0)[:, None]
+        region_weights = sizes if table.shares_by_region else sizes > 0
+        official = official * region_weights[:, None]
     elif table.regions:
         remedy = "for rates by region, give their polygons as `sites: {by: regions, path: ...}`."
         if table.shares_by_region:
-            return None, [f"The shares in {table.source} are by region, so they cannot be added up; {remedy}"]
-        notes = [f"The regions of {table.source} are added up; {remedy}"]
+            note = f"The shares in {table.source} are by region, so they cannot be added up; {remedy}"
+            return TableComparison(None, [], [note])
+        notes.append(f"The regions of {table.source} are added up; {remedy}")
 
-    rate = difference_rate(join, mapped_ha.sum(axis=0), official.sum(axis=0), coverage(mapped_ha, official_ha.sum()))
-    if rate["total"] is None:
-        return None, [*notes, f"No mapped pixel lies in a region of {table.source}, so there is no rate against it."]
-    if (covered := rate["coverage_pct"]) and not FAIR_COVERAGE_PCT[0] <= covered <= FAIR_COVERAGE_PCT[1]:
+    overall = rates_of(mapped_ha.sum(axis=0), official.sum(axis=0), official_ha.sum())
+    if overall["total"] is None:
+        notes.append(f"No mapped pixel lies in a region of {table.source}, so there is no rate against it.")
+        return TableComparison(None, [], notes)
+    covered = overall["coverage_pct"]
+    if covered and abs(covered - 100) > COVERAGE_TOLERANCE_PCT:
         notes.append(
             f"The mapped area is {covered:.1f}% of that in {table.source}, so the two describe partly different "
             "ground; read the difference rate with care."
         )
-    return {**rate, "regions": by_region}, notes
+    return TableComparison(overall, by_region, notes)
 
 
 def _shared_regions(
@@ -85,6 +111,6 @@ def _shared_regions(
     """The table's rows that have a polygon, those polygons' numbers, and a note on the rest."""
     number_of_key = {name_key(name): number for number, name in enumerate(regions.names, 1)}
     numbers = np.array([number_of_key.get(name_key(name), 0) for name in table.regions])
-    missing: Sequence[str] = [name for name, number in zip(table.regions, numbers, strict=True) if not number]
+    missing = [name for name, number in zip(table.regions, numbers, strict=True) if not number]
     notes = [f"Regions of {table.source} with no polygon are left out: {listing(missing)}."] if missing else []
     return np.flatnonzero(numbers), numbers[numbers > 0], notes

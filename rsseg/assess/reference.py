@@ -1,9 +1,13 @@
-"""What a map is judged against, opened and checked before any heavy work."""
+"""What a map is compared with: a spatial reference, a table of official areas, or both.
+
+`open_reference` is the entry point. The checks of `OpenReference` refuse a useless reference before any heavy work.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from rsseg.assess.area_table import OfficialAreas, read_official_areas
@@ -20,7 +24,7 @@ from rsseg.scenes.bands import listing
 
 @dataclass(frozen=True)
 class OpenReference:
-    """Picklable."""
+    """The config's `reference`, with its files opened. The default instance is no reference at all. Picklable."""
 
     labels: Labels | None = None
     table: OfficialAreas | None = None
@@ -29,19 +33,23 @@ class OpenReference:
 
     @property
     def parts(self) -> list[Classed]:
+        """The spatial reference and the table, whichever are given."""
         return [part for part in (self.labels, self.table) if part is not None]
 
     @property
     def fingerprint(self) -> str:
+        """A key that changes with the files' content and the settings."""
         table = self.table and (self.table.classes, self.table.regions, self.table.amounts.tolist())
         identity = (self.labels and self.labels.fingerprint, table, self.crosswalk, self.stratified)
         return key_of(repr(identity))
 
     @property
     def notes(self) -> list[str]:
+        """What the user should know of how the files were read, as a new list."""
         notes = [note for part in (self.labels, self.table) if part for note in part.notes]
-        entries = [*self.crosswalk.ignore, *(entry for group in self.crosswalk.classes.values() for entry in group)]
-        if unknown := [str(entry) for entry in entries if not any(find_classes(part, entry) for part in self.parts)]:
+        entries = [*self.crosswalk.ignore, *chain.from_iterable(self.crosswalk.classes.values())]
+        unknown = [str(entry) for entry in entries if not self._has_class(entry)]
+        if unknown:
             notes.append(f"`reference.classes` or `ignore` lists what the reference lacks: {listing(unknown)}.")
         return notes
 
@@ -65,12 +73,16 @@ class OpenReference:
             if join_classes(legend, part, self.crosswalk).is_empty:
                 raise InputError(nothing_shared(legend, part))
 
+    def _has_class(self, entry: int | str) -> bool:
+        return any(find_classes(part, [entry]) for part in self.parts)
+
 
 def open_reference(settings: Reference | None) -> OpenReference:
+    """Open the files that `settings` name, and check the crosswalk against their classes."""
     if settings is None:
         return OpenReference()
-    listed = [str(entry) for group in settings.classes.values() for entry in group]
-    labels = open_labels(settings.path, settings.field, settings.crs, "0" in listed) if settings.path else None
+    zero_is_class = "0" in map(str, chain.from_iterable(settings.classes.values()))
+    labels = open_labels(settings.path, settings.field, settings.crs, zero_is_class) if settings.path else None
     if settings.stratified and not isinstance(labels, PointLabels):
         raise ConfigError("`reference.stratified` needs `reference.path` to hold points, one for each sample unit.")
     table = read_official_areas(Path(settings.areas)) if settings.areas else None
@@ -81,6 +93,7 @@ def open_reference(settings: Reference | None) -> OpenReference:
 
 
 def nothing_shared(legend: Legend, reference: Classed) -> str:
+    """The message for a legend that has no class in common with a reference."""
     if isinstance(reference, OfficialAreas) and not any(entry.named for entry in legend):
         return (
             f"The map's clusters have no names, so they cannot be compared with {reference.source}: matching them "
@@ -94,11 +107,11 @@ def nothing_shared(legend: Legend, reference: Classed) -> str:
 
 
 def _check_crosswalk(reference: Classed, crosswalk: Crosswalk) -> None:
-    owners = {known: "ignore" for entry in crosswalk.ignore for known in find_classes(reference, entry)}
+    owners = dict.fromkeys(find_classes(reference, crosswalk.ignore), "ignore")
     if len(owners) == len(reference.classes):
         raise ConfigError(f"`reference.ignore` leaves no class of {reference.source}; shorten it.")
     for name, entries in crosswalk.classes.items():
-        for known in (known for entry in entries for known in find_classes(reference, entry)):
+        for known in find_classes(reference, entries):
             if owners.setdefault(known, name) != name:
                 raise ConfigError(
                     f'Class "{known.name}" of {reference.source} is listed under both "{owners[known]}" and '

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.points import TINY, squared_distances
+from rsseg.core.figures import defined
 
 Floats = NDArray[np.float64]
 
@@ -48,8 +49,8 @@ def validity_indices(
         sample = _Partition._make(array[..., chosen] for array in partition)
         indices = _membership_indices(partition) | _prototype_indices(partition, fuzzifier) | _pair_indices(sample)
         similarities = _cluster_similarities(partition, rng)
-    defined = {name: _defined(value) for name, value in indices.items()}
-    return defined | {"cluster_similarity": [_defined(value) for value in similarities]}
+    figures = {name: defined(value) for name, value in indices.items()}
+    return figures | {"cluster_similarity": [defined(value) for value in similarities]}
 
 
 def _prepared(values: NDArray, weights: NDArray, memberships: NDArray) -> _Partition:
@@ -179,7 +180,3 @@ def _gaps(centres: Floats) -> Floats:
 
 def _off_diagonal(square: Floats) -> Floats:
     return square[~np.eye(len(square), dtype=bool)].reshape(len(square), -1)
-
-
-def _defined(value: float) -> float | None:
-    return float(value) + 0.0 if math.isfinite(value) else None  # adding 0.0 turns -0.0 into 0.0

@@ -88,7 +88,7 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_as_typed(tmp_path):
 
 def test_the_summary_names_failed_scenes(tmp_path):
     water = {"value": 1, "name": "Water", "pixels": 10, "area_ha": None, "share_pct": 100.0}
-    write_summary(tmp_path / "s.csv", {"a": {"areas": {"classes": [water]}}}, {"b": "all cloud"})
+    write_summary(tmp_path / "s.csv", {"a": [water]}, {"b": "all cloud"})
     assert (tmp_path / "s.csv").read_text().splitlines() == [
         "scene,value,name,pixels,area_ha,share_pct,error",
         "a,1,Water,10,,100,",

@@ -7,8 +7,10 @@ from assess_files import by_name, centre, legend_of, reference_of, write_text, w
 from rasterio.warp import transform as transform_points
 from synthetic import UTM, write_raster
 
-from rsseg.assess.batch import MappedScene, assess_batch
-from rsseg.assess.scene import assess_map
+from rsseg.assess.batch import CountedMap, assess_batch
+from rsseg.assess.counts import ClassMap, Counts, Overlays, count_map
+from rsseg.assess.reference import OpenReference
+from rsseg.core.workers import Workers
 from rsseg.labels.raster import ClassRaster
 
 LEGEND = legend_of("Water", "Forest")
@@ -24,12 +26,14 @@ def at(column):
 
 
 def assess(folder, maps, legend=LEGEND, reference=None):
+    reference = reference or OpenReference()
+    overlays = Overlays(reference.labels)
     scenes = []
     for number, (values, profile) in enumerate(maps):
         path = write_raster(folder / f"{number}.tif", values, nodata=0, **profile)
-        saved = json.dumps(assess_map(path, legend, reference=reference))
-        scenes.append(MappedScene(f"s{number}", path, json.loads(saved)))
-    return assess_batch(scenes, legend, reference=reference)
+        saved = json.dumps(count_map(ClassMap.open(path, legend), overlays, Workers()).to_json())
+        scenes.append(CountedMap(f"s{number}", path, Counts.from_json(json.loads(saved))))
+    return assess_batch(scenes, legend, reference, overlays, Workers())
 
 
 def transitions(batch):

@@ -19,10 +19,10 @@ from assess_files import (
 from sklearn import metrics
 from synthetic import patches, write_raster
 
-from rsseg.assess import counts as tally
+from rsseg.assess import counts
 from rsseg.assess.accuracy import adjusted_rand
+from rsseg.assess.assessment import assess_map
 from rsseg.assess.pixel_area import pixel_areas
-from rsseg.assess.scene import assess_map
 from rsseg.assess.stratified import stratified_estimates
 from rsseg.config.schema import Sites
 from rsseg.core.grid import Grid
@@ -41,7 +41,7 @@ STRIPES = np.repeat(np.array([[1] * 2 + [2] * 5 + [3] * 3], "uint8"), 10, axis=0
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(tally, "TILE_SHAPE", (37, 53))
+    monkeypatch.setattr(counts, "TILE_SHAPE", (37, 53))
 
 
 @pytest.fixture
@@ -277,8 +277,8 @@ def test_rates_and_areas_by_district(tmp_path, stripes, districts):
     write_tables(tmp_path / "out", result)
     assert (tmp_path / "out/difference_by_region.csv").read_text().splitlines()[-1] == "Far,,,,,,0"
     assert (tmp_path / "out/areas_by_region.csv").read_text().splitlines()[1].startswith("West,1,Water,20,1.80")
-    write_tables(tmp_path / "out", assess_map(stripes, NAMED))
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["areas.csv"]
+    write_tables(tmp_path / "plain", assess_map(stripes, NAMED))
+    assert [path.name for path in (tmp_path / "plain").iterdir()] == ["areas.csv"]
 
 
 def test_shares_by_district_are_weighted_by_the_mapped_ground(tmp_path, stripes, districts):
