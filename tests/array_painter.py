@@ -10,6 +10,8 @@ from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import LandClass
 from rsseg.core.workers import Workers
 from rsseg.model.painted import PaintedTile
+from rsseg.products.base import SceneJob
+from rsseg.products.catalogue import scene_products
 from rsseg.products.rasters import write_maps
 
 LEGEND = (
@@ -65,9 +67,10 @@ def utm_grid(shape):
     return Grid(*shape, UTM["transform"], CRS.from_string(UTM["crs"]))
 
 
-def mapped(folder, painter, products=(), min_area_ha=0, grid=None, legend=LEGEND, workers=None):
-    """Run `write_maps` into `folder`, with `folder / "scratch"` as its scratch."""
-    (folder / "scratch").mkdir(parents=True)
-    grid = grid or utm_grid(painter.classes.shape)
-    write_maps(painter, grid, legend, products, min_area_ha, folder, folder / "scratch", workers or Workers())
+def mapped(folder, painter, products=(), min_area_ha=0, grid=None, legend=LEGEND, workers=None, scene=None):
+    """Run `write_maps` into `folder`, with its subfolders "scratch" and "pictures" as the job's other two."""
+    scratch, kept = folder / "scratch", folder / "pictures"
+    scratch.mkdir(parents=True)
+    job = SceneJob(painter, grid or utm_grid(painter.classes.shape), legend, folder, scratch, kept, scene)
+    write_maps(job, scene_products(products), min_area_ha, workers or Workers())
     return folder

@@ -35,7 +35,7 @@ from rsseg.assess.stratified import POINTS_FOR_AN_INTERVAL, area_proportions, st
 from rsseg.core.figures import percent
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
-from rsseg.io.vectors import Source
+from rsseg.io.datasets import FilePath
 from rsseg.labels.opening import Labels, PointLabels
 from rsseg.labels.regions import PolygonRegions, Regions
 from rsseg.scenes.bands import listing
@@ -47,7 +47,7 @@ BEST_CASE = (
 
 
 def assess_map(
-    class_map: Source | ClassMap,
+    class_map: FilePath | ClassMap,
     legend: Legend,
     *,
     reference: OpenReference | None = None,

@@ -18,7 +18,7 @@ from rsseg.assess.reference import OpenReference
 from rsseg.assess.results import Assessment, Change
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
-from rsseg.io.vectors import Source
+from rsseg.io.datasets import FilePath
 
 WHOLE_BATCH_SHARE = 0.9
 """A scene that maps this much of the batch's ground is one date of it, and is compared with the table too."""
@@ -28,7 +28,7 @@ class CountedMap(NamedTuple):
     """One map of a batch, counted against the batch's overlays."""
 
     name: str
-    path: Source
+    path: FilePath
     counts: Counts
 
 

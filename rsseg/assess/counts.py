@@ -21,7 +21,7 @@ from rsseg.core.grid import Box, Grid
 from rsseg.core.jit import compiled
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
-from rsseg.io.vectors import Source
+from rsseg.io.datasets import FilePath
 from rsseg.labels.opening import Labels, PointLabels
 from rsseg.labels.raster import ClassRaster, recode
 from rsseg.labels.regions import PolygonRegions, Regions
@@ -114,7 +114,7 @@ class ClassMap:
     """The position in the legend, from 1, of each value that is a class. Other values count as nodata."""
 
     @classmethod
-    def open(cls, path: Source, legend: Legend) -> ClassMap:
+    def open(cls, path: FilePath, legend: Legend) -> ClassMap:
         """The raster at `path`, whose values are those of `legend`."""
         return cls(ClassRaster.open(path), {entry.value: code for code, entry in enumerate(legend, 1)})
 

@@ -1,4 +1,8 @@
-"""Writing a Cloud Optimized GeoTIFF, whole or not at all."""
+"""Copies a raster into a Cloud Optimized GeoTIFF, and makes sure that all of it was written.
+
+`write_cog` is the entry point. The source brings its own overviews, at `overview_strides`, so GDAL resamples nothing.
+The file's bytes do not depend on the number of threads.
+"""
 
 import os
 from pathlib import Path
@@ -14,25 +18,30 @@ from rsseg.errors import OutputError
 UNCACHED = {"GDAL_ONE_BIG_READ": "YES", "VRT_NUM_THREADS": "1"}
 """Reads raw tiles past GDAL's cache, which would fill with them. Options hold for this thread, so no other may read."""
 _MAX_THREADS = 8
+"""For compression. Each holds a few blocks in memory."""
+_DEFLATE_LEVEL = 1
+"""The fastest."""
+_BLOCK_SIDE = 512
 _MANY_BANDS = 16
+_BLOCK_SIDE_OF_MANY_BANDS = 128
+"""A block holds all bands, so it must be smaller where they are many."""
 _pool_owner: list[int] = []
 """The process that started GDAL's thread pool. A forked child inherits the pool without its threads, and would hang."""
 
 
 def block_size(band_count: int) -> int:
-    """A block holds all bands, and each thread holds a few blocks."""
-    return 512 if band_count <= _MANY_BANDS else 128
+    """The side of a COG's square blocks, in pixels."""
+    return _BLOCK_SIDE if band_count <= _MANY_BANDS else _BLOCK_SIDE_OF_MANY_BANDS
 
 
-def overview_steps(grid: Grid, block: int) -> tuple[int, ...]:
-    """Halvings, until one block holds the whole raster."""
+def overview_strides(grid: Grid, block: int) -> tuple[int, ...]:
+    """2, 4, 8 and so on, until one block holds the whole raster."""
     blocks_across = -(-max(grid.height, grid.width) // block)
     return tuple(2 << level for level in range((blocks_across - 1).bit_length()))
 
 
 def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
-    """Copy `source` with its overviews."""
-    _pool_owner[:] = _pool_owner or [os.getpid()]
+    """Copy `source` with its overviews. A file that is not whole raises an OutputError."""
     try:
         with rasterio.Env(**UNCACHED):
             rasterio.shutil.copy(
@@ -40,10 +49,10 @@ def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
                 target,
                 driver="COG",
                 compress="DEFLATE",
-                level=1,
+                level=_DEFLATE_LEVEL,
                 blocksize=block,
                 bigtiff="IF_SAFER",
-                num_threads=min(threads, _MAX_THREADS) if _pool_owner[0] == os.getpid() else 1,
+                num_threads=_usable_threads(threads),
             )
             whole = _is_whole(target)
     except SystemError as error:  # rasterio, when GDAL fails without a message
@@ -55,7 +64,14 @@ def write_cog(source: Path, target: Path, block: int, threads: int) -> None:
 
 
 def unwritable(path: Path | str, cause: object) -> OutputError:
+    """The error for a product that could not be written."""
     return OutputError(f"Could not write {path}: {cause}. Check that its disk has room, then run again.")
+
+
+def _usable_threads(wanted: int) -> int:
+    if not _pool_owner:
+        _pool_owner.append(os.getpid())
+    return min(wanted, _MAX_THREADS) if _pool_owner[0] == os.getpid() else 1
 
 
 def _is_whole(path: Path) -> bool:
@@ -63,10 +79,8 @@ def _is_whole(path: Path) -> bool:
     size = path.stat().st_size
     with rasterio.open(path) as raster:
         for (row, column), _ in raster.block_windows(1):
-            offset, length = (
-                int(raster.get_tag_item(f"BLOCK_{item}_{column}_{row}", "TIFF", bidx=1) or 0)
-                for item in ("OFFSET", "SIZE")
-            )
+            offset = int(raster.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", bidx=1) or 0)
+            length = int(raster.get_tag_item(f"BLOCK_SIZE_{column}_{row}", "TIFF", bidx=1) or 0)
             if not offset or not length or offset + length > size:
                 return False
     return True

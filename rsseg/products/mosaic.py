@@ -1,4 +1,8 @@
-"""One virtual raster of all scenes' maps."""
+"""Writes one virtual raster of all scenes' maps.
+
+`write_mosaic` is the entry point. No pixel is copied: a map in another CRS, or one that is not north-up, is warped by
+nearest neighbour as it is read. Every map needs a CRS.
+"""
 
 import math
 import os
@@ -21,12 +25,14 @@ from rsseg.core.legend import Legend
 from rsseg.errors import InputError
 from rsseg.io.crs import wrap_longitude
 from rsseg.products import styles
-from rsseg.products.markup import element, write_xml
-from rsseg.products.vrt import vrt_dataset, vrt_source
+from rsseg.products.vrt import element, vrt_dataset, vrt_source, write_xml
 
 NEARBY_DEGREES = 20
 """Scenes this close together can share the projection of one of them."""
 _LARGEST_SIDE = 2**31 - 1
+"""GDAL counts rows and columns in 32 bits."""
+_PLACE_DECIMALS = 6
+"""Rounding places to these puts aligned maps on whole pixels."""
 _DEGREES = "EPSG:4326"
 
 
@@ -37,6 +43,15 @@ class _Piece(NamedTuple):
     """North-up, in the mosaic's CRS."""
 
 
+class _Place(NamedTuple):
+    """Where a grid lies in the pixels of another."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+
 def write_mosaic(path: Path, maps: Sequence[Path], legend: Legend, final_folder: Path | None = None) -> None:
     """Write `path` and its QGIS style, at the finest resolution among `maps`. Earlier maps cover later ones.
 
@@ -44,9 +59,8 @@ def write_mosaic(path: Path, maps: Sequence[Path], legend: Legend, final_folder:
     """
     grids = [_grid_of(map_path) for map_path in maps]
     crs = _shared_crs(grids)
-    pieces = [
-        _piece(map_path, grid, crs, final_folder or path.parent) for map_path, grid in zip(maps, grids, strict=True)
-    ]
+    folder = final_folder or path.parent
+    pieces = [_piece(map_path, grid, crs, folder) for map_path, grid in zip(maps, grids, strict=True)]
     whole = _covering([piece.grid for piece in pieces])
     if max(whole.height, whole.width) > _LARGEST_SIDE:
         raise InputError(
@@ -86,7 +100,9 @@ def _shared_crs(grids: list[Grid]) -> CRS:
     if len(counts) == 1:
         return commonest
     (longitude, latitude), *others = map(_centre_in_degrees, grids)
-    reach = max(max(abs(wrap_longitude(x, longitude) - longitude), abs(y - latitude)) for x, y in others)
+    east_west = max(abs(wrap_longitude(x, longitude) - longitude) for x, _ in others)
+    north_south = max(abs(y - latitude) for _, y in others)
+    reach = max(east_west, north_south)
     return commonest if reach <= NEARBY_DEGREES else CRS.from_string(_DEGREES)
 
 
@@ -103,10 +119,12 @@ def _centre_in_degrees(grid: Grid) -> tuple[float, float]:
 
 def _piece(path: Path, grid: Grid, crs: CRS, folder: Path) -> _Piece:
     relative = Path(os.path.relpath(path, folder)).as_posix()
-    if grid.crs == crs and grid.transform.b == grid.transform.d == 0 and grid.transform.a > 0 > grid.transform.e:
+    is_north_up = grid.transform.b == grid.transform.d == 0 and grid.transform.a > 0 > grid.transform.e
+    if grid.crs == crs and is_north_up:
         return _Piece(relative, grid)
     with rasterio.open(path) as raster, WarpedVRT(raster, crs=crs) as warped:
-        text, grid = warped.tags(ns="xml:VRT")["xml:VRT"], Grid.of(warped)
+        text = warped.tags(ns="xml:VRT")["xml:VRT"]
+        grid = Grid.of(warped)
     root = ElementTree.fromstring(text)
     for band in root.iter("VRTRasterBand"):
         band[:] = band.findall("NoDataValue")  # the mosaic holds the colours and names, once
@@ -120,17 +138,23 @@ def _covering(grids: list[Grid]) -> Grid:
     """On the pixel lattice of the finest grid."""
     finest = min(grids, key=lambda grid: abs(grid.transform.determinant))
     places = [_place(grid, finest) for grid in grids]
-    left, top = (math.floor(min(place[axis] for place in places)) for axis in (0, 1))
-    right, bottom = (math.ceil(round(max(place[axis] + place[axis + 2] for place in places), 5)) for axis in (0, 1))
-    step = finest.transform
-    corner = Affine(step.a, 0, step.c + left * step.a, 0, step.e, step.f + top * step.e)
-    return Grid(bottom - top, right - left, corner, finest.crs)
+    left = math.floor(min(place.left for place in places))
+    top = math.floor(min(place.top for place in places))
+    # A sum of two rounded numbers is exact to one decimal less.
+    right = math.ceil(round(max(place.left + place.width for place in places), _PLACE_DECIMALS - 1))
+    bottom = math.ceil(round(max(place.top + place.height for place in places), _PLACE_DECIMALS - 1))
+    lattice = finest.transform
+    transform = Affine(lattice.a, 0, lattice.c + left * lattice.a, 0, lattice.e, lattice.f + top * lattice.e)
+    return Grid(bottom - top, right - left, transform, finest.crs)
 
 
-def _place(grid: Grid, whole: Grid) -> tuple[float, float, float, float]:
-    """Left, top, width and height in the pixels of `whole`."""
+def _place(grid: Grid, whole: Grid) -> _Place:
     west, south, east, north = array_bounds(grid.height, grid.width, grid.transform)
-    step = whole.transform
-    place = (west - step.c) / step.a, (north - step.f) / step.e, (east - west) / step.a, (south - north) / step.e
-    left, top, width, height = (round(float(number), 6) for number in place)
-    return left, top, width, height
+    lattice = whole.transform
+    exact = _Place(
+        left=(west - lattice.c) / lattice.a,
+        top=(north - lattice.f) / lattice.e,
+        width=(east - west) / lattice.a,
+        height=(south - north) / lattice.e,
+    )
+    return _Place(*(round(float(number), _PLACE_DECIMALS) for number in exact))

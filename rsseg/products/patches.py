@@ -1,4 +1,10 @@
-"""Patches: the 4-connected pieces of one class, in a tile and across tiles."""
+"""Finds patches, the 4-connected pieces of one class, for the minimum mapping unit and the polygons.
+
+`find_patches` labels one tile in two passes with union-find (Rosenfeld and Pfaltz 1966). `Rim` and `Seams` then tell
+which patches meet across tile borders, from the tiles' outer pixels alone.
+"""
+
+from __future__ import annotations
 
 from typing import NamedTuple
 
@@ -8,9 +14,12 @@ from numpy.typing import NDArray
 from rsseg.core.grid import Box, Grid
 from rsseg.core.jit import compiled
 
+_HALF_KEY_BITS = 32
+"""A pair of numbers is sorted as one 64-bit key, which is faster than sorting rows."""
+
 
 class Patches(NamedTuple):
-    """Numbered from 1 in the order of their first pixels; patch 0 is all nodata."""
+    """A tile's patches, numbered from 1 in the order of their first pixels; patch 0 is all nodata."""
 
     of_pixel: NDArray[np.int32]
     """(row, column)"""
@@ -35,10 +44,12 @@ class Rim(NamedTuple):
     right: NDArray[np.integer]
 
     @classmethod
-    def of(cls, tile: NDArray[np.integer]) -> "Rim":
+    def of(cls, tile: NDArray[np.integer]) -> Rim:
+        """The outermost rows and columns of `tile`."""
         return cls(tile[0], tile[:, 0], tile[-1], tile[:, -1])
 
-    def renumbered(self, numbers: NDArray[np.integer]) -> "Rim":
+    def renumbered(self, numbers: NDArray[np.integer]) -> Rim:
+        """The rim with each number `n` replaced by `numbers[n]`."""
         return Rim(*(numbers[side] for side in self))
 
     def facing_tiles(self, box: Box, grid: Grid) -> NDArray[np.integer]:
@@ -56,20 +67,23 @@ class Seams:
 
     def meet(self, box: Box, rim: Rim) -> NDArray[np.int64]:
         """(pair, 2): one for each pixel side between this tile and those above and before it."""
-        above, before = self._above[box.left : box.right], self._before[box.top : box.bottom]
+        above = self._above[box.left : box.right]
+        before = self._before[box.top : box.bottom]
         pairs = np.stack([np.concatenate([above, before]), np.concatenate([rim.top, rim.left])], axis=1)
-        above[:], before[:] = rim.bottom, rim.right
+        above[:] = rim.bottom
+        before[:] = rim.right
         return pairs[pairs.all(axis=1)]
 
 
 def distinct_pairs(pairs: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The different rows of (pair, 2), whatever their order within, and how often each comes."""
     low, high = np.sort(pairs.astype(np.int64), axis=1).T
-    keys, counts = np.unique(low << 32 | high, return_counts=True)
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), counts
+    keys, counts = np.unique(low << _HALF_KEY_BITS | high, return_counts=True)
+    return np.stack(np.divmod(keys, 1 << _HALF_KEY_BITS), axis=1), counts
 
 
 def find_patches(classes: NDArray[np.uint8]) -> Patches:
+    """The patches of a (row, column) array of class values, in which 0 is nodata."""
     of_pixel, first_pixels = _label(classes)
     values = classes.ravel()[first_pixels]
     values[0] = 0
@@ -78,6 +92,7 @@ def find_patches(classes: NDArray[np.uint8]) -> Patches:
 
 @compiled
 def root_of(parents: NDArray[np.int32], node: int) -> int:
+    """The root of `node` in a union-find forest, whose paths it halves on the way."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]
@@ -86,11 +101,14 @@ def root_of(parents: NDArray[np.int32], node: int) -> int:
 
 @compiled
 def _label(classes: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Each pixel's patch, and each patch's first pixel."""
     height, width = classes.shape
     labels = np.zeros((height, width), np.int32)
     parents = np.empty(height * width + 1, np.int32)
     first_pixels = np.empty(height * width + 1, np.int64)
-    parents[0], first_pixels[0], count = 0, 0, 1
+    parents[0] = 0
+    first_pixels[0] = 0
+    count = 1
     for row in range(height):
         label = 0
         for column in range(width):
@@ -102,10 +120,13 @@ def _label(classes: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.in
                 if not goes_on:
                     label = labels[row - 1, column]
                 elif classes[row - 1, column - 1] != value:
-                    one, other = root_of(parents, label), root_of(parents, labels[row - 1, column])
+                    one = root_of(parents, label)
+                    other = root_of(parents, labels[row - 1, column])
                     parents[max(one, other)] = min(one, other)
             elif not goes_on:
-                label, parents[count], first_pixels[count] = count, count, row * width + column
+                label = count
+                parents[count] = count
+                first_pixels[count] = row * width + column
                 count += 1
             labels[row, column] = label
 
@@ -113,7 +134,8 @@ def _label(classes: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.in
     patch_count = 0
     for label in range(count):
         if parents[label] == label:
-            parents[label], first_pixels[patch_count] = patch_count, first_pixels[label]
+            parents[label] = patch_count
+            first_pixels[patch_count] = first_pixels[label]
             patch_count += 1
         else:
             parents[label] = parents[parents[label]]

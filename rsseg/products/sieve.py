@@ -1,4 +1,4 @@
-"""The minimum mapping unit.
+"""Applies the minimum mapping unit to a map in tiles. `Sieve.run` is the entry point.
 
 The smallest patch takes the class with which it shares the longest border, and so joins its neighbours of that class;
 this repeats until every patch is large enough or has only nodata around it. Ties go to the earlier patch in row order
@@ -9,8 +9,11 @@ it can affect. A small patch on a tile border must wait, and when its turn comes
 that wait form a thin graph along the borders, which one task settles by the same rule.
 """
 
+from __future__ import annotations
+
 import heapq
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +23,8 @@ from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
 from rsseg.core.grid import Box, Grid
 from rsseg.core.jit import compiled
 from rsseg.core.workers import Workers
-from rsseg.products.patches import Rim, Seams, distinct_pairs, find_patches, root_of
-from rsseg.products.tiled import TiledRaster, TileNotes, for_each
+from rsseg.products.patches import Patches, Rim, Seams, distinct_pairs, find_patches, root_of
+from rsseg.products.tiled import TiledRaster, TileFiles, for_each
 
 ENOUGH = 2.0**40
 """The minimum area. Sizes are whole numbers, so that their sums do not depend on the order of adding."""
@@ -29,29 +32,28 @@ SETTLED = 256
 """A node below this stands for all settled patches of the class with that value; node 0 is nodata."""
 
 
-class _Graph(NamedTuple):
+class _Nodes(NamedTuple):
+    """Small patches, each as a (node,) array."""
+
     values: NDArray[np.uint8]
-    """(node,)"""
     sizes: NDArray[np.float64]
     first_pixels: NDArray[np.int64]
-    pairs: NDArray[np.int64]
-    """(pair, 2): nodes that touch."""
-    lengths: NDArray[np.int64]
-    """(pair,): along how many pixel sides."""
+    """Counted row by row through the scene."""
 
+    @classmethod
+    def after_settled(cls, *parts: _Nodes) -> _Nodes:
+        """The nodes that stand for settled patches, then those of `parts`."""
+        settled = cls(np.arange(SETTLED, dtype=np.uint8), np.full(SETTLED, ENOUGH), np.zeros(SETTLED, np.int64))
+        return cls(*map(np.concatenate, zip(settled, *parts, strict=True)))
 
-def _with_settled(
-    values: NDArray[np.uint8], sizes: NDArray[np.float64], first_pixels: NDArray[np.int64]
-) -> tuple[NDArray[np.uint8], NDArray[np.float64], NDArray[np.int64]]:
-    return (
-        np.concatenate([np.arange(SETTLED, dtype=np.uint8), values]),
-        np.concatenate([np.full(SETTLED, ENOUGH), sizes]),
-        np.concatenate([np.zeros(SETTLED, np.int64), first_pixels]),
-    )
+    def take(self, nodes: NDArray[np.intp]) -> _Nodes:
+        return _Nodes(self.values[nodes], self.sizes[nodes], self.first_pixels[nodes])
 
 
 @dataclass(frozen=True)
 class Sieve:
+    """Paints `target` as `source` without its patches under `min_area_ha`. `source` stays as it is."""
+
     source: TiledRaster
     target: TiledRaster
     grid: Grid
@@ -59,15 +61,37 @@ class Sieve:
     min_area_ha: float
 
     def run(self, boxes: list[Box], workers: Workers) -> None:
+        """Sieve the tiles `boxes`, which cover the grid in row order."""
         for_each(workers, self._settle_tile, boxes)
         workers.call(self._settle_borders, boxes)
         for_each(workers, self._repaint, boxes)
 
-    def _notes(self, name: str) -> TileNotes:
-        return TileNotes(self.source.scratch, f"sieve-{name}")
+    def _files(self, name: str) -> TileFiles:
+        return TileFiles(self.source.scratch, f"sieve-{name}")
 
     def _settle_tile(self, box: Box) -> None:
+        """Settle what the tile can on its own, and save the graph of the patches that must wait."""
         patches = find_patches(self.source.read(box))
+        nodes, node_of_patch = self._small_patches(patches, box)
+        pairs = _borders_of_small(patches.of_pixel, node_of_patch)
+        rim = Rim.of(patches.of_pixel)
+        waits = np.zeros(len(nodes.values), np.bool_)
+        waits[node_of_patch[rim.facing_tiles(box, self.grid)]] = True
+        roots = _absorb(*nodes, pairs, np.ones(len(pairs), np.int64), waits)
+
+        # Number the nodes anew: a settled one by its class, and those that wait from SETTLED on.
+        is_root = roots == np.arange(len(roots))
+        waiting = SETTLED + np.flatnonzero((waits & is_root)[SETTLED:])
+        number_of_root = nodes.values.astype(np.int64)
+        number_of_root[waiting] = SETTLED + np.arange(len(waiting))
+        number_of_node = number_of_root[roots]
+        number_of_patch = number_of_node[node_of_patch]
+        borders = _open_pairs(number_of_node[pairs])
+        self._files("waiting").write(box, (nodes.take(waiting), borders, rim.renumbered(number_of_patch)))
+        self._files("patches").write(box, number_of_patch)
+
+    def _small_patches(self, patches: Patches, box: Box) -> tuple[_Nodes, NDArray[np.int64]]:
+        """A tile's nodes, and the node of each of its patches."""
         pixel_sizes = np.ceil(self.areas.cell_m2 / (self.min_area_ha * M2_PER_HA) * ENOUGH).clip(1, ENOUGH)
         sizes = patches.sums(pixel_sizes, *self.areas.cells_of(box))
         small = np.flatnonzero((sizes < ENOUGH) & (patches.values > 0))
@@ -75,45 +99,36 @@ class Sieve:
         node_of_patch[small] = SETTLED + np.arange(len(small))
         row, column = np.divmod(patches.first_pixels[small], box.shape[1])
         first_pixels = (box.top + row) * self.grid.width + box.left + column
-        pairs = _borders_of_small(patches.of_pixel, node_of_patch)
-        graph = _Graph(
-            *_with_settled(patches.values[small], sizes[small], first_pixels), pairs, np.ones(len(pairs), np.int64)
-        )
-        rim = Rim.of(patches.of_pixel)
-        waits = np.zeros(len(graph.values), np.bool_)
-        waits[node_of_patch[rim.facing_tiles(box, self.grid)]] = True
-        roots = _absorb(*graph, waits)
-
-        waiting = SETTLED + np.flatnonzero((waits & (roots == np.arange(len(roots))))[SETTLED:])
-        numbers = graph.values.astype(np.int64)
-        numbers[waiting] = SETTLED + np.arange(len(waiting))
-        numbers = numbers[roots]
-        nodes = (graph.values[waiting], graph.sizes[waiting], graph.first_pixels[waiting])
-        self._notes("waiting").write(box, (nodes, _open_pairs(numbers[pairs]), rim.renumbered(numbers[node_of_patch])))
-        self._notes("patches").write(box, numbers[node_of_patch])
+        return _Nodes.after_settled(_Nodes(patches.values[small], sizes[small], first_pixels)), node_of_patch
 
     def _settle_borders(self, boxes: list[Box]) -> None:
-        seams, nodes, borders, starts = Seams(self.grid), [], [], [SETTLED]
+        """Settle all tiles' waiting patches as one graph, and save the final class of each tile's numbers."""
+        seams = Seams(self.grid)
+        parts = []
+        borders = []
+        starts = [SETTLED]
         for box in boxes:
-            waiting, (pairs, lengths), rim = self._notes("waiting").read(box)
-            numbers = np.concatenate([np.arange(SETTLED), starts[-1] + np.arange(len(waiting[0]))])
-            nodes.append(waiting)
-            borders += [(numbers[pairs], lengths), _open_pairs(seams.meet(box, rim.renumbered(numbers)))]
-            starts.append(starts[-1] + len(waiting[0]))
-        graph = _Graph(
-            *_with_settled(*map(np.concatenate, zip(*nodes, strict=True))),
-            *map(np.concatenate, zip(*borders, strict=True)),
-        )
-        roots = _absorb(*graph, np.zeros(starts[-1], np.bool_))
-        for box, start, end in zip(boxes, starts, starts[1:], strict=False):
-            self._notes("values").write(box, graph.values[np.concatenate([roots[:SETTLED], roots[start:end]])])
+            waiting, (pairs, lengths), rim = self._files("waiting").read(box)
+            node_of_number = np.concatenate([np.arange(SETTLED), starts[-1] + np.arange(len(waiting.values))])
+            parts.append(waiting)
+            borders.append((node_of_number[pairs], lengths))
+            borders.append(_open_pairs(seams.meet(box, rim.renumbered(node_of_number))))
+            starts.append(starts[-1] + len(waiting.values))
+        nodes = _Nodes.after_settled(*parts)
+        pairs, lengths = map(np.concatenate, zip(*borders, strict=True))
+        roots = _absorb(*nodes, pairs, lengths, np.zeros(starts[-1], np.bool_))
+        for box, (start, end) in zip(boxes, pairwise(starts), strict=True):
+            root_of_number = np.concatenate([roots[:SETTLED], roots[start:end]])
+            self._files("values").write(box, nodes.values[root_of_number])
 
     def _repaint(self, box: Box) -> None:
-        values = self._notes("values").read(box)[self._notes("patches").read(box)]
-        self.target.paint(box, values, find_patches(self.source.read(box)).of_pixel)
+        value_of_number = self._files("values").read(box)
+        number_of_patch = self._files("patches").read(box)
+        self.target.paint(box, value_of_number[number_of_patch], find_patches(self.source.read(box)).of_pixel)
 
 
 def _open_pairs(pairs: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct pairs of nodes of which at least one is not settled, and how often each comes."""
     one, other = pairs.T
     return distinct_pairs(pairs[(one != other) & (np.maximum(one, other) >= SETTLED)])
 
@@ -129,9 +144,11 @@ def _borders_of_small(of_pixel: NDArray[np.int32], node_of_patch: NDArray[np.int
             patch = of_pixel[row, column]
             for neighbour in (of_pixel[max(row - 1, 0), column], of_pixel[row, max(column - 1, 0)]):
                 if neighbour != patch and neighbour and patch:
-                    one, other = node_of_patch[patch], node_of_patch[neighbour]
+                    one = node_of_patch[patch]
+                    other = node_of_patch[neighbour]
                     if max(one, other) >= SETTLED:
-                        pairs[count, 0], pairs[count, 1] = one, other
+                        pairs[count, 0] = one
+                        pairs[count, 1] = other
                         count += 1
     return pairs[:count]
 
@@ -145,27 +162,35 @@ def _absorb(
     lengths: NDArray[np.int64],
     waits: NDArray[np.bool_],
 ) -> NDArray[np.int32]:
-    """Apply the rule, and return the root of each node. The roots' values, sizes, first pixels and `waits` change."""
+    """Apply the rule, and return the root of each node. The roots' values, sizes, first pixels and `waits` change.
+
+    `pairs` is (pair, 2), the nodes that touch, and `lengths` says along how many pixel sides.
+    """
     count = len(values)
     parents = np.arange(count).astype(np.int32)
     # Each node's borders are a linked list of places in `ends`; place ^ 1 holds the node across the border.
     ends = pairs.ravel()
-    heads, tails, following = np.full(count, -1), np.full(count, -1), np.full(len(ends), -1)
+    heads = np.full(count, -1)
+    tails = np.full(count, -1)
+    following = np.full(len(ends), -1)
     for place in range(len(ends)):
         node = ends[place]
-        following[place], heads[node] = heads[node], place
+        following[place] = heads[node]
+        heads[node] = place
         if tails[node] < 0:
             tails[node] = place
 
     def join(one: int, other: int) -> int:
-        root, child = min(one, other), max(one, other)
+        root = min(one, other)
+        child = max(one, other)
         parents[child] = root
         if root == child or root < SETTLED:
             return root
         sizes[root] += sizes[child]
         first_pixels[root] = min(first_pixels[root], first_pixels[child])
         waits[root] |= waits[child]
-        following[tails[root]], tails[root] = heads[child], tails[child]
+        following[tails[root]] = heads[child]
+        tails[root] = tails[child]
         if sizes[root] >= ENOUGH:
             parents[root] = values[root]
         return parents[root]
@@ -176,13 +201,15 @@ def _absorb(
 
     queue = [(sizes[node], first_pixels[node], node) for node in range(SETTLED, count) if parents[node] == node]
     heapq.heapify(queue)
-    shared = np.zeros(SETTLED, np.int64)
+    shared = np.zeros(SETTLED, np.int64)  # the length of one patch's border with each class
     neighbours = np.empty(len(ends), np.int64)
     while queue:
         size, _, node = heapq.heappop(queue)
-        if parents[node] != node or sizes[node] != size:
+        if parents[node] != node or sizes[node] != size:  # it has been joined since it was queued
             continue
-        found, best, place = 0, 0, heads[node]
+        found = 0
+        best = 0
+        place = heads[node]
         while place >= 0:
             neighbour = root_of(parents, ends[place ^ 1])
             if neighbour != node:

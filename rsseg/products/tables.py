@@ -1,11 +1,15 @@
-"""An assessment as CSV files."""
+"""Writes assessments as CSV files that open well in a spreadsheet.
+
+`write_tables` writes those of one assessment; a run adds `write_summary` and `write_changes`. Each column is named
+after its key in report.json. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+"""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from rsseg.core.files import Json, replacing
+from rsseg.assess.results import Assessment, Change, ClassArea, ErrorMatrix, RegionAreas, RegionRates
+from rsseg.core.files import replacing
 from rsseg.io.tables import FORMULA_STARTS, whole_number
 
 AREA_COLUMNS = ("value", "name", "pixels", "area_ha", "share_pct")
@@ -15,86 +19,86 @@ ESTIMATE_COLUMNS = (
     "name", "area_ha", "area_ha_ci", "share_pct", "share_pct_ci", "users", "users_ci", "producers", "producers_ci",
 )  # fmt: skip
 CHANGE_COLUMNS = ("from_scene", "to_scene", "from_value", "from_name", "to_value", "to_name", "pixels", "area_ha")
-TABLE_NAMES = (
-    "areas.csv", "areas_by_region.csv", "difference.csv", "difference_by_region.csv", "accuracy.csv",
-    "error_matrix.csv", "area_estimates.csv",
-)  # fmt: skip
-"""All that `write_tables` may write."""
 DECIMALS = 6
+"""In hectares, enough for a pixel of 10 cm."""
+
+Rows = list[Sequence[object]]
 
 
-def write_tables(folder: Path, assessment: Json) -> list[Path]:
-    """Write the tables that this assessment has. Those of an earlier one that it lacks are removed."""
-    tables = _tables(assessment)
-    for name in TABLE_NAMES:
-        if name in tables:
-            write_csv(folder / name, tables[name])
-        else:
-            (folder / name).unlink(missing_ok=True)
-    return [folder / name for name in tables]
-
-
-def write_summary(path: Path, assessments: Mapping[str, Json], failures: Mapping[str, str] | None = None) -> None:
-    """A row for each scene and class, then a row for each failed scene with its cause. Both are by scene name."""
-    rows = [
-        {"scene": scene, **entry}
-        for scene, assessment in assessments.items()
-        for entry in assessment["areas"]["classes"]
-    ]
-    rows += [{"scene": scene, "error": cause} for scene, cause in (failures or {}).items()]
-    write_csv(path, _rows(("scene", *AREA_COLUMNS, "error"), rows))
-
-
-def write_changes(path: Path, changes: Iterable[Json]) -> None:
-    write_csv(path, _rows(CHANGE_COLUMNS, changes))
-
-
-def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    cells = [[_cell(value) for value in row] for row in rows]
-    # Excel needs a byte-order mark to show accents; plain tables go without, as some scripts trip over it.
-    encoding = "utf-8" if all(cell.isascii() for row in cells for cell in row) else "utf-8-sig"
-    with replacing(path) as partial, partial.open("w", encoding=encoding, newline="") as file:
-        csv.writer(file).writerows(cells)
-
-
-def _tables(assessment: Json) -> dict[str, list[Sequence[Any]]]:
-    areas, rate, accuracy = assessment["areas"], assessment["difference_rate"], assessment["accuracy"]
-    tables = {"areas.csv": _rows(AREA_COLUMNS, areas["classes"])}
+def write_tables(folder: Path, assessment: Assessment) -> None:
+    """Write areas.csv, and whichever other tables this assessment has figures for."""
+    areas = assessment["areas"]
+    write_csv(folder / "areas.csv", _table(AREA_COLUMNS, areas["classes"]))
     if areas["regions"]:
-        tables["areas_by_region.csv"] = _by_region(AREA_COLUMNS, areas["regions"])
+        write_csv(folder / "areas_by_region.csv", _table_by_region(AREA_COLUMNS, areas["regions"]))
+
+    rate = assessment["difference_rate"]
     if rate:
-        tables["difference.csv"] = _rows(DIFFERENCE_COLUMNS, rate["classes"])
+        write_csv(folder / "difference.csv", _table(DIFFERENCE_COLUMNS, rate["classes"]))
         if rate["regions"]:
-            tables["difference_by_region.csv"] = _by_region(DIFFERENCE_COLUMNS, rate["regions"])
+            write_csv(folder / "difference_by_region.csv", _table_by_region(DIFFERENCE_COLUMNS, rate["regions"]))
+
+    accuracy = assessment["accuracy"]
     if accuracy:
-        names, counts = accuracy["error_matrix"]["classes"], accuracy["error_matrix"]["counts"]
-        tables["accuracy.csv"] = _rows(ACCURACY_COLUMNS, accuracy["classes"])
-        tables["error_matrix.csv"] = [
-            ["map \\ reference", *names],
-            *([name, *row] for name, row in zip(names, counts, strict=True)),
-        ]
+        write_csv(folder / "accuracy.csv", _table(ACCURACY_COLUMNS, accuracy["classes"]))
+        write_csv(folder / "error_matrix.csv", _matrix_table(accuracy["error_matrix"]))
         if accuracy["stratified"]:
-            tables["area_estimates.csv"] = _rows(ESTIMATE_COLUMNS, accuracy["stratified"]["classes"])
-    return tables
+            write_csv(folder / "area_estimates.csv", _table(ESTIMATE_COLUMNS, accuracy["stratified"]["classes"]))
 
 
-def _by_region(columns: Sequence[str], regions: Iterable[Json]) -> list[Sequence[Any]]:
+def write_summary(path: Path, areas: Mapping[str, Sequence[ClassArea]], failures: Mapping[str, str]) -> None:
+    """Write a row for each scene and class, then a row for each failed scene with its cause. Both are by scene name."""
+    rows: Rows = [("scene", *AREA_COLUMNS, "error")]
+    for scene, classes in areas.items():
+        rows += [(scene, *_cells(AREA_COLUMNS, entry), None) for entry in classes]
+    blanks = [None] * len(AREA_COLUMNS)
+    rows += [(scene, *blanks, cause) for scene, cause in failures.items()]
+    write_csv(path, rows)
+
+
+def write_changes(path: Path, changes: Iterable[Change]) -> None:
+    """Write a row for each pair of scenes and pair of classes."""
+    write_csv(path, _table(CHANGE_COLUMNS, changes))
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Write any rows, with None as an empty cell."""
+    texts = [list(map(_text, row)) for row in rows]
+    # Excel needs a byte-order mark to show accents; plain tables go without, as some scripts trip over it.
+    is_ascii = all("".join(row).isascii() for row in texts)
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8" if is_ascii else "utf-8-sig", newline="") as file,
+    ):
+        csv.writer(file).writerows(texts)
+
+
+def _table(columns: Sequence[str], entries: Iterable[Mapping[str, object]]) -> Rows:
+    return [columns, *(_cells(columns, entry) for entry in entries)]
+
+
+def _table_by_region(columns: Sequence[str], regions: Iterable[RegionAreas | RegionRates]) -> Rows:
     """A region with nothing mapped still has a row, which shows its coverage."""
-    rows = [
-        {"region": region["name"], "coverage_pct": region["coverage_pct"], **entry}
-        for region in regions
-        for entry in region["classes"] or [{}]
-    ]
-    return _rows(("region", *columns, "coverage_pct"), rows)
+    rows: Rows = [("region", *columns, "coverage_pct")]
+    for region in regions:
+        entries: Sequence[Mapping[str, object]] = region["classes"] or [dict.fromkeys(columns)]
+        rows += [(region["name"], *_cells(columns, entry), region["coverage_pct"]) for entry in entries]
+    return rows
 
 
-def _rows(columns: Sequence[str], entries: Iterable[Json]) -> list[Sequence[Any]]:
-    return [columns, *([entry.get(column) for column in columns] for entry in entries)]
+def _matrix_table(matrix: ErrorMatrix) -> Rows:
+    rows: Rows = [("map \\ reference", *matrix["classes"])]
+    rows += [(name, *counts) for name, counts in zip(matrix["classes"], matrix["counts"], strict=True)]
+    return rows
 
 
-def _cell(value: Any) -> str:
+def _cells(columns: Sequence[str], entry: Mapping[str, object]) -> list[object]:
+    return [entry[column] for column in columns]
+
+
+def _text(value: object) -> str:
     if isinstance(value, float):
-        return f"{round(value, DECIMALS) + 0.0:.{DECIMALS}f}".rstrip("0").rstrip(".")
+        return f"{value:z.{DECIMALS}f}".rstrip("0").rstrip(".")
     if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) and whole_number(value) is None:
         return f"'{value}"
     return "" if value is None else str(value)

@@ -1,4 +1,10 @@
-"""Rasters in scratch, as a file a tile, so that tasks on any machine can write their share at once."""
+"""Rasters and other results in scratch, as a file a tile, so that tasks on any machine can write their share at once.
+
+A `TiledRaster` is painted tile by tile and then joined as a VRT, overviews included. `TileFiles` holds anything else
+that one pass over the tiles leaves for the next. Writing a tile again replaces it whole, so tasks can be repeated.
+"""
+
+from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Iterable, Sequence
@@ -8,18 +14,18 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from affine import Affine
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box, Grid
 from rsseg.core.jit import compiled
 from rsseg.core.workers import Item, Workers
-from rsseg.products.markup import element, write_xml
-from rsseg.products.thinning import Thinning
-from rsseg.products.vrt import vrt_dataset, vrt_source
+from rsseg.products.vrt import element, vrt_dataset, vrt_source, write_xml
 
 _GDAL_TYPES = {"uint8": "Byte", "uint32": "UInt32"}
 _ENVI_TYPES = {"uint8": 1, "uint32": 13}
 _BYTES_AT_ONCE = 4 << 20
+"""A tile is expanded from units to pixels in strips of this size, which bounds memory with many bands."""
 _PADDING = 1024
 """GDAL guesses a format from this many first bytes, so they must not be pixels."""
 
@@ -31,8 +37,36 @@ def for_each(workers: Workers, task: Callable[[Item], None], items: Iterable[Ite
 
 
 @dataclass(frozen=True)
+class Thinning:
+    """Every so many rows and columns of a grid. Pixels never blend: codes stay codes, and memberships sum to 1."""
+
+    stride: int
+
+    @classmethod
+    def to_fit(cls, grid: Grid, side: int) -> Thinning:
+        """The least thinning that leaves at most `side` pixels across."""
+        return cls(-(-max(grid.height, grid.width) // side))
+
+    def box(self, box: Box) -> Box:
+        """Where the pixels picked from `box` lie among all that are picked; empty if it holds none."""
+        return Box(*(-(-edge // self.stride) for edge in box))
+
+    def boxes(self, boxes: list[Box]) -> list[Box]:
+        """Where each of `boxes` lies, without those that hold no picked pixel."""
+        return [box for box in map(self.box, boxes) if not box.is_empty]
+
+    def grid(self, whole: Grid) -> Grid:
+        """The picked pixels' grid, placed in the pixels of `whole`, with y upwards."""
+        return Grid(*self.box(whole.box).shape, Affine(self.stride, 0, 0, 0, -self.stride, whole.height))
+
+    def picks(self, box: Box) -> tuple[slice, slice]:
+        """The slices that take them from an array covering `box`."""
+        return slice(-box.top % self.stride, None, self.stride), slice(-box.left % self.stride, None, self.stride)
+
+
+@dataclass(frozen=True)
 class TiledRaster:
-    """Tiles are raw pixels with an ENVI header: the quickest to write, and Python notices a full disk."""
+    """A raster whose tiles are raw pixels with an ENVI header: the quickest to write, and a full disk raises."""
 
     scratch: Path
     name: str
@@ -40,32 +74,31 @@ class TiledRaster:
     dtype: str = "uint8"
     nodata: int = 0
     scale: float = 1.0
-    overview_steps: tuple[int, ...] = ()
+    overview_strides: tuple[int, ...] = ()
 
     @property
     def vrt(self) -> Path:
+        """Where `join` puts the whole raster."""
         return self.scratch / f"{self.name}.vrt"
 
     def paint(self, box: Box, table: NDArray[Any], unit_of_pixel: NDArray[np.int32]) -> None:
         """Write each pixel's row of `table`, which is (unit,) or (unit, band)."""
         table = np.ascontiguousarray(table, np.dtype(self.dtype).newbyteorder("<"))
         height, width = box.shape
-        step = max(_BYTES_AT_ONCE // (width * max(table[0].nbytes, np.intp().nbytes)), 1)
+        pixel_bytes = max(table[0].nbytes, np.intp().nbytes)  # looking up widens each unit to an index
+        strip_rows = max(_BYTES_AT_ONCE // (width * pixel_bytes), 1)
         with self._tile(box).open("wb") as file:
             file.write(bytes(_PADDING))
-            for row in range(0, height, step):
-                units = np.ascontiguousarray(unit_of_pixel[row : row + step]).ravel()
-                if table[0].nbytes == 1:
-                    _look_up(table.ravel(), units, pixels := np.empty(len(units), np.uint8))
-                else:
-                    pixels = table.take(units, 0)
-                file.write(pixels.data)
+            for row in range(0, height, strip_rows):
+                units = np.ascontiguousarray(unit_of_pixel[row : row + strip_rows]).ravel()
+                file.write(_rows_of(table, units).data)
         self._tile(box).with_suffix(".hdr").write_text(
             f"ENVI\nsamples = {width}\nlines = {height}\nbands = {len(self.band_names)}\nheader offset = {_PADDING}\n"
             f"data type = {_ENVI_TYPES[self.dtype]}\ninterleave = bip\nbyte order = 0\n"
         )
         for thinning, overview in self._overviews:
-            if (picked := unit_of_pixel[thinning.picks(box)]).size:
+            picked = unit_of_pixel[thinning.picks(box)]
+            if picked.size:
                 overview.paint(thinning.box(box), table, picked)
 
     def read(self, box: Box) -> NDArray[Any]:
@@ -81,10 +114,10 @@ class TiledRaster:
         return self.vrt
 
     @property
-    def _overviews(self) -> list[tuple[Thinning, "TiledRaster"]]:
+    def _overviews(self) -> list[tuple[Thinning, TiledRaster]]:
         return [
-            (Thinning(step), replace(self, name=f"{self.name}{step}", overview_steps=()))
-            for step in self.overview_steps
+            (Thinning(stride), replace(self, name=f"{self.name}{stride}", overview_strides=()))
+            for stride in self.overview_strides
         ]
 
     def _tile(self, box: Box) -> Path:
@@ -98,7 +131,8 @@ class TiledRaster:
         # Without a first band that is grey, GDAL would take four bands for colours and alpha.
         parts += style or [element("ColorInterp", text="Gray" if number == 1 else "Undefined")]
         for box in boxes:
-            place = (box.left, box.top, *box.shape[::-1])
+            height, width = box.shape
+            place = (box.left, box.top, width, height)
             parts.append(vrt_source(self._tile(box).name, box.shape, place, band=number, data_type=data_type))
         for _, overview in self._overviews:
             file = element("SourceFilename", text=overview.vrt.name, relativeToVRT=1)
@@ -107,22 +141,32 @@ class TiledRaster:
 
 
 @dataclass(frozen=True)
-class TileNotes:
+class TileFiles:
     """What one pass over the tiles leaves for the next, other than a raster."""
 
     scratch: Path
     name: str
 
     def write(self, box: Box, content: object) -> None:
+        """Save, or replace, one tile's content."""
         with self._path(box).open("wb") as file:
             pickle.dump(content, file, pickle.HIGHEST_PROTOCOL)
 
     def read(self, box: Box) -> Any:
+        """What `write` saved for the tile."""
         with self._path(box).open("rb") as file:
             return pickle.load(file)
 
     def _path(self, box: Box) -> Path:
         return self.scratch / f"{self.name}-{box.top}-{box.left}.pickle"
+
+
+def _rows_of(table: NDArray[Any], units: NDArray[np.int32]) -> NDArray[Any]:
+    if table[0].nbytes > 1:
+        return table.take(units, axis=0)
+    pixels = np.empty(len(units), np.uint8)
+    _look_up(table.ravel(), units, pixels)
+    return pixels
 
 
 @compiled

@@ -22,6 +22,8 @@ from rsseg.core.grid import Grid
 from rsseg.core.legend import LandClass
 from rsseg.core.workers import Workers
 from rsseg.errors import OutputError
+from rsseg.products.base import SceneJob
+from rsseg.products.catalogue import scene_products
 from rsseg.products.rasters import write_maps
 
 RASTERS = ("memberships", "uncertainty", "granules")
@@ -56,9 +58,10 @@ def test_map_holds_the_painted_classes_with_their_colours(folder, painter):
 def test_only_the_map_is_written_by_default_and_its_quick_copy_agrees(tmp_path, painter):
     folder, scratch = tmp_path / "out", tmp_path / "scratch"
     folder.mkdir(), scratch.mkdir()
-    quick = write_maps(painter, utm_grid((90, 120)), LEGEND, ["report", "mosaic"], 0, folder, scratch, Workers())
+    job = SceneJob(painter, utm_grid((90, 120)), LEGEND, folder, scratch, tmp_path / "kept")
+    write_maps(job, scene_products(["report", "mosaic"]), 0, Workers())
     assert {path.name for path in folder.iterdir()} == {"landcover.tif", "landcover.tif.aux.xml", "landcover.qml"}
-    with rasterio.open(quick) as raster:
+    with rasterio.open(job.classes.vrt) as raster:
         assert (raster.read(1) == painter.classes).all()
         assert Grid.of(raster) == utm_grid((90, 120))
 
@@ -182,5 +185,5 @@ def test_a_full_disk_is_an_error(tmp_path, share, threads, file_size_limit):
 
 def test_plain_maps_import_nothing_heavy():
     heavy = "{'pandas', 'geopandas', 'scipy.ndimage', 'matplotlib', 'jinja2', 'shapely', 'pyogrio'}"
-    script = f"import sys, rsseg.products.rasters; print({heavy} & set(sys.modules))"
+    script = f"import sys, rsseg.products.rasters, rsseg.products.catalogue; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "set()"

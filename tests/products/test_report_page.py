@@ -1,24 +1,25 @@
 import base64
+import copy
 import csv
 import io
-import pickle
 import shutil
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 from affine import Affine
 from array_painter import LEGEND, ArrayPainter, mapped, utm_grid
+from jinja2 import UndefinedError
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from synthetic import BANDS, image_of, patches, write_raster
 
+from rsseg.assess.assessment import assess_map
 from rsseg.assess.reference import open_reference
-from rsseg.assess.scene import assess_map
 from rsseg.config.schema import Reference
 from rsseg.core.files import read_json
 from rsseg.core.legend import LandClass
+from rsseg.pipeline.assess_map import assess_class_raster
 from rsseg.products.report.charts import Series, line_chart
 from rsseg.products.report.comparison import write_comparison
 from rsseg.products.report.page import SceneEntry, write_report
@@ -78,16 +79,23 @@ def visit(browser):
 
 def entry_of(folder, classes=TRUTH, legend=LEGEND, reference=None):
     painter = ArrayPainter.of(classes, legend)
-    mapped(folder, painter, ["report"], legend=legend)
     scene = ArrayScene.of(image_of(TRUTH), band_names=BANDS, grid=utm_grid(TRUTH.shape))
-    task = partial(draw_scene, scene, folder / "landcover.tif", legend, folder / "pictures", folder / "scratch")
-    pickle.loads(pickle.dumps(task))()
+    mapped(folder, painter, ["report"], legend=legend, scene=scene)
     truth = write_raster(folder / "truth.tif", np.roll(classes, 1, axis=1))
     reference = open_reference(Reference(path=str(truth), **reference or {}))
     report = {
-        "scene": {"source": MARKUP, "width": 100, "height": 80, "crs": None, "bands": BANDS, "notes": [MARKUP]},
+        "scene": {
+            "source": MARKUP,
+            "width": 100,
+            "height": 80,
+            "crs": None,
+            "bands": BANDS,
+            "notes": [MARKUP],
+            "cloud_pct": None,
+        },
         **assess_map(folder / "landcover.tif", legend, reference=reference),
         "legend_fit": {"score_pct": 91.5, "unfamiliar_pct": 2.0, "gain": [1.1] * 6, "offset": [0] * 6},
+        "validity": FIT["validity"],
         "versions": {"numpy": "2.0"},
     }
     return SceneEntry(MARKUP, report, folder / "pictures")
@@ -130,9 +138,10 @@ def test_a_foreign_map_needs_no_image_fit_or_crs(tmp_path, visit):
     legend = (LandClass(0, "Water", "#0000ff"), LandClass(1000, "Land", "#00ff00"))
     path = write_raster(tmp_path / "map.tif", np.array([[0, 1000, -1]], "int16"), nodata=-1, crs=None, transform=None)
     draw_scene(None, path, legend[::-1], tmp_path / "pictures")
-    write_report(tmp_path / "report.html", [SceneEntry("map", assess_map(path, legend), tmp_path / "pictures")])
+    report = assess_class_raster(path, tmp_path / "out")
+    write_report(tmp_path / "report.html", [SceneEntry("map", report, tmp_path / "pictures")])
     page = visit(tmp_path / "report.html")
-    assert page.locator("nav a").all_inner_texts() == ["Map", "Areas"]
+    assert page.locator("nav a").all_inner_texts() == ["Map", "Areas", "Scene"]
     assert "no hectares" in page.inner_text(".headline")
     pixels = np.array(shown(page, "img.map").convert("RGBA"))[0]
     assert pixels[:2].tolist() == [[0, 0, 255, 255], [0, 255, 0, 255]]
@@ -141,13 +150,13 @@ def test_a_foreign_map_needs_no_image_fit_or_crs(tmp_path, visit):
 
 def test_a_batch_of_200_leads_to_each_scene_and_stays_small(tmp_path, entry, visit):
     scenes = [replace(entry, name=f"scene {number}") for number in range(199)]
-    scenes.insert(5, SceneEntry("torn", error=f"{MARKUP} is truncated"))
+    failures = {"torn": f"{MARKUP} is truncated"}
     change = {"from_scene": "scene 0", "to_scene": "scene 1", "from_value": 1, "from_name": "Water", "pixels": 1}
     changes = [
         {**change, "to_value": 1, "to_name": "Water", "area_ha": 30.0},
         {**change, "to_value": 4, "to_name": "=1+1", "area_ha": 10.0},
     ]
-    write_report(tmp_path / "report.html", scenes, fit=FIT, pooled=entry.report, changes=changes)
+    write_report(tmp_path / "report.html", scenes, failures=failures, fit=FIT, pooled=entry.report, changes=changes)
     assert (tmp_path / "report.html").stat().st_size < 6e6
     page = visit(tmp_path / "report.html")
     assert f"torn\n{MARKUP} is truncated" in page.inner_text("#failed")
@@ -167,6 +176,7 @@ def test_255_classes_and_200_bands_stay_readable(tmp_path, visit):
     classes = (np.arange(TRUTH.size) // 20 % 255 + 1).astype("uint8").reshape(TRUTH.shape)
     spectra = np.random.default_rng(0).random((255, 200)).tolist()
     fit = {
+        **{key: FIT[key] for key in ("method", "fuzzifier", "granule_size", "validity", "notes")},
         "spectra": {"bands": [f"{400 + band}nm" for band in range(200)], "mean": spectra, "spread": spectra},
         "collaboration": {"sites": list(map(str, range(40))), "total": [0.3] * 40},
     }
@@ -182,12 +192,13 @@ def test_regions_and_stratified_estimates_are_shown(tmp_path, entry, visit):
     areas, rate, accuracy = (entry.report[key] for key in ("areas", "difference_rate", "accuracy"))
     region = {"name": "Ba Vì", "coverage_pct": 98.2}
     estimate = {"name": "Water", "area_ha": 21157.8, "area_ha_ci": 6157.6, "users": 88.0, "users_ci": None}
-    report = {
+    estimate |= dict.fromkeys(["share_pct", "share_pct_ci", "producers", "producers_ci"])
+    report = entry.report | {
         "areas": {**areas, "regions": [{**areas, **region}]},
         "difference_rate": {**rate, "reference": "official.csv", "regions": [{**rate, **region}], "spatial": rate},
         "accuracy": {**accuracy, "stratified": {"overall": 94.7, "overall_ci": 1.8, "classes": [estimate]}},
     }
-    write_report(tmp_path / "report.html", [SceneEntry("district", report)])
+    write_report(tmp_path / "report.html", [SceneEntry("district", report, entry.pictures)])
     page = visit(tmp_path / "report.html")
     assert "98.2%" in page.inner_text("#areas")
     assert all(text in page.inner_text("#difference") for text in ("official.csv", "Ba Vì", "truth.tif"))
@@ -195,13 +206,23 @@ def test_regions_and_stratified_estimates_are_shown(tmp_path, entry, visit):
     assert "94.7%" in page.inner_text(".headline")
 
 
+@pytest.mark.parametrize(
+    ("section", "key"),
+    [("accuracy", "kappa"), ("scene", "cloud_pct"), ("difference_rate", "best_case"), ("fit", "granule_size")],
+    ids=["through a filter", "through a test", "as a condition", "of the model"],
+)
+def test_a_missing_key_fails_rather_than_leaves_a_gap(tmp_path, entry, section, key):
+    data = copy.deepcopy(entry.report | {"fit": FIT})
+    del data[section][key]
+    with pytest.raises(UndefinedError, match=key):
+        write_report(tmp_path / "report.html", [replace(entry, report=data)], fit=data["fit"])
+
+
 def test_pictures_of_a_large_south_up_scene_are_small_and_upright(tmp_path):
     classes = np.ones((2300, 9), "uint8")
     classes[:1000] = 2
     painter, grid = ArrayPainter.of(classes, tile=(1001, 4)), replace(utm_grid((2300, 9)), transform=Affine.scale(30))
-    mapped(tmp_path, painter, ["report"], grid=grid)
-    scene = ArrayScene.of(classes, grid=grid)
-    draw_scene(scene, tmp_path / "landcover.tif", LEGEND, tmp_path / "pictures", tmp_path / "scratch")
+    mapped(tmp_path, painter, ["report"], grid=grid, scene=ArrayScene.of(classes, grid=grid))
     files = (tmp_path / "pictures" / name for name in ("image-1000.jpg", "map-1000.png"))
     image, drawn = (np.array(Image.open(file).convert("RGB")) for file in files)
     assert image.shape == drawn.shape == (767, 3, 3)

@@ -1,1 +1,1 @@
-"""report.html: `pictures` draws each scene, and `page` puts them together with the figures."""
+"""The HTML pages: `pictures` draws each scene, `page` writes report.html, and `comparison` writes compare.html."""

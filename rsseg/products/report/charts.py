@@ -1,16 +1,30 @@
-"""The geometry of charts, in per cent of their frames. Labels are HTML, so they stay legible at any width."""
+"""Lays out the report's line charts, which the templates draw as SVG.
+
+`line_chart` is the entry point. All places are in per cent of the frame, and labels are HTML, so they stay legible at
+any width. Points are evenly spaced along x, whatever their labels.
+"""
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 Numbers = Sequence[float | None]
 
 _MAX_X_LABELS = 8
 _MAX_DOTS = 24
+"""A line of more points shows no dots."""
+_X_MARGIN_PCT = 2
+_Y_INTERVALS = 2.5
+"""The least number of steps between ticks that the data span."""
+_FLAT_TOLERANCE = 1e-5
+_FLAT_MARGIN = 0.1
+"""A line that is flat within the tolerance gets this share of its value above and below it."""
 
 
 class Series(NamedTuple):
+    """The data of one line: a value for each label, None for a gap, and perhaps the spread about each."""
+
     name: str
     color: str
     values: Numbers
@@ -18,6 +32,8 @@ class Series(NamedTuple):
 
 
 class Line(NamedTuple):
+    """One series as SVG paths; `dots` and `envelope` may be empty."""
+
     name: str
     color: str
     path: str
@@ -26,16 +42,28 @@ class Line(NamedTuple):
 
 
 class Tick(NamedTuple):
+    """A label on an axis."""
+
     at: float
     label: str
 
 
 class Chart(NamedTuple):
+    """All that a template needs to draw a chart."""
+
     lines: list[Line]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     mark: float | None
     """Where the chosen x lies."""
+
+
+class _Point(NamedTuple):
+    x: float
+    """In per cent of the frame."""
+    y: float
+    """In the data's units, or their logarithm."""
+    spread: float
 
 
 def round_step(rough: float) -> float:
@@ -47,53 +75,61 @@ def round_step(rough: float) -> float:
 def line_chart(
     labels: Sequence[object], series: Sequence[Series], log: bool = False, mark: object = None
 ) -> Chart | None:
-    """Evenly spaced points, one a label. None if there is nothing to draw."""
-    xs = [2 + 96 * index / (len(labels) - 1) if len(labels) > 1 else 50 for index in range(len(labels))]
+    """A chart with a point for each label, and a line at the label `mark`. None if there is nothing to draw."""
+    xs = _x_places(len(labels))
     points = [_points(xs, one, log) for one in series]
-    reach = [y + sign * spread for line in points for _, y, spread in line for sign in (-1, 1)]
-    if not reach:
+    all_points = list(chain.from_iterable(points))
+    if not all_points:
         return None
-    levels = _levels(min(reach), max(reach), log)
-
-    def height(y: float) -> float:
-        return round(100 - 100 * (y - levels[0]) / (levels[-1] - levels[0]), 1)
-
-    def places(line: list[tuple[float, float, float]], sign: int = 0) -> list[str]:
-        return [f"{x:.4g} {height(y + sign * spread):g}" for x, y, spread in line]
-
-    lines = [
-        Line(
-            one.name,
-            one.color,
-            "M" + " ".join(places(line)),
-            "".join(f"M{place}h0" for place in places(line)) if len(line) <= _MAX_DOTS else "",
-            "M" + " ".join(places(line, 1) + places(line[::-1], -1)) + "z" if one.spread else "",
-        )
-        for one, line in zip(series, points, strict=True)
-        if line
-    ]
-    shown = range(0, len(labels), math.ceil(len(labels) / _MAX_X_LABELS))
+    low = min(point.y - point.spread for point in all_points)
+    high = max(point.y + point.spread for point in all_points)
+    levels = _levels(low, high, whole=log)
+    labelled = range(0, len(labels), math.ceil(len(labels) / _MAX_X_LABELS))
     return Chart(
-        lines,
-        [Tick(round(xs[index], 1), str(labels[index])) for index in shown],
-        [Tick(height(level), f"{10**level if log else level:.6g}") for level in levels],
-        xs[labels.index(mark)] if mark in labels else None,
+        lines=[_line(one, line, levels) for one, line in zip(series, points, strict=True) if line],
+        x_ticks=[Tick(round(xs[index], 1), str(labels[index])) for index in labelled],
+        y_ticks=[Tick(_y_place(level, levels), f"{10**level if log else level:.6g}") for level in levels],
+        mark=xs[labels.index(mark)] if mark in labels else None,
     )
 
 
-def _points(xs: list[float], series: Series, log: bool) -> list[tuple[float, float, float]]:
+def _x_places(count: int) -> list[float]:
+    if count == 1:
+        return [50]
+    return [_X_MARGIN_PCT + (100 - 2 * _X_MARGIN_PCT) * index / (count - 1) for index in range(count)]
+
+
+def _y_place(y: float, levels: list[float]) -> float:
+    """From the top of the frame."""
+    return round(100 - 100 * (y - levels[0]) / (levels[-1] - levels[0]), 1)
+
+
+def _points(xs: list[float], series: Series, log: bool) -> list[_Point]:
+    """Those that can be drawn."""
     return [
-        (x, math.log10(y) if log else y, spread or 0)
+        _Point(x, math.log10(y) if log else y, spread or 0)
         for x, y, spread in zip(xs, series.values, series.spread or [0] * len(xs), strict=True)
         if y is not None and math.isfinite(y) and (y > 0 or not log)
     ]
 
 
+def _line(series: Series, points: list[_Point], levels: list[float]) -> Line:
+    def places(spreads: int) -> list[str]:
+        return [f"{point.x:.4g} {_y_place(point.y + spreads * point.spread, levels):g}" for point in points]
+
+    path = "M" + " ".join(places(0))
+    dots = "".join(f"M{place}h0" for place in places(0)) if len(points) <= _MAX_DOTS else ""
+    envelope = "M" + " ".join(places(1) + places(-1)[::-1]) + "z" if series.spread else ""
+    return Line(series.name, series.color, path, dots, envelope)
+
+
 def _levels(low: float, high: float, whole: bool) -> list[float]:
-    """Round numbers that span both."""
-    if math.isclose(low, high, rel_tol=1e-5):
-        margin = abs(low) / 10 or 1
-        low, high = low - margin, high + margin
-    step = round_step((high - low) / 2.5)
-    step = max(step, 1) if whole else step
+    """Round numbers that span both; with `whole`, integers."""
+    if math.isclose(low, high, rel_tol=_FLAT_TOLERANCE):
+        margin = abs(low) * _FLAT_MARGIN or 1
+        low -= margin
+        high += margin
+    step = round_step((high - low) / _Y_INTERVALS)
+    if whole:
+        step = max(step, 1)
     return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]

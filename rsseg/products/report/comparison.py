@@ -1,15 +1,20 @@
-"""Methods and class counts side by side: compare.csv and compare.html."""
+"""Writes compare.csv and compare.html, which show methods and class counts side by side.
+
+`write_comparison` is the entry point. Each run finds its own clusters, so colours do not agree between the maps.
+"""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import rasterio
 
+from rsseg.core.files import Json
 from rsseg.core.legend import LandClass, Legend
-from rsseg.products.report.indices import describe_index
 from rsseg.products.report.pictures import image_jpegs, paletted_png, read_classes
-from rsseg.products.report.rendering import data_url, render
+from rsseg.products.report.rendering import data_url, describe_index, render
+from rsseg.products.styles import hex_color
 from rsseg.products.tables import write_csv
 from rsseg.scenes.scene import Scene
 
@@ -19,73 +24,95 @@ THUMBNAIL_SIDE = 500
 
 
 class _Figure(NamedTuple):
-    key: str
+    """A column of the comparison, and where a row holds its value."""
+
+    column: str
     title: str
     better: str
-    source: tuple[str, str]
-    """The row's part, and the key within it."""
+    """`higher`, `lower`, or empty where neither is."""
+    section: str
+    key: str
 
 
 _ASSESSED = (
-    _Figure("overall_accuracy", "Accuracy, %", "higher", ("accuracy", "overall")),
-    _Figure("kappa", "Kappa", "higher", ("accuracy", "kappa")),
-    _Figure("macro_f1", "Mean F1, %", "higher", ("accuracy", "macro_f1")),
-    _Figure("difference_total", "Difference rate, %", "lower", ("difference_rate", "total")),
-    _Figure("difference_max", "Largest difference, pp", "lower", ("difference_rate", "max")),
-    _Figure("difference_mean", "Mean difference, pp", "lower", ("difference_rate", "mean")),
+    _Figure("overall_accuracy", "Accuracy, %", "higher", "accuracy", "overall"),
+    _Figure("kappa", "Kappa", "higher", "accuracy", "kappa"),
+    _Figure("macro_f1", "Mean F1, %", "higher", "accuracy", "macro_f1"),
+    _Figure("difference_total", "Difference rate, %", "lower", "difference_rate", "total"),
+    _Figure("difference_max", "Largest difference, pp", "lower", "difference_rate", "max"),
+    _Figure("difference_mean", "Mean difference, pp", "lower", "difference_rate", "mean"),
 )
 
 
 def write_comparison(folder: Path, rows: Sequence[Row], scene: Scene | None = None) -> list[Path]:
-    """Each row is a run: `method`, `classes`, `seconds`, `validity`, `difference_rate`, `accuracy`, `map` and `error`.
+    """Write both files into `folder`, and return their paths. The image of `scene` is shown beside the maps.
 
-    `map` is a landcover.tif, whose colour table the thumbnail takes. The image of `scene` is shown beside the maps.
+    Each row is a run, with its `method`, `classes` and `error`. One that did not fail also has `seconds`, `validity`,
+    `difference_rate`, `accuracy` and `map`, a landcover.tif whose colour table the thumbnail takes.
     """
-    indices = dict.fromkeys(
-        key for row in rows for key, value in (row.get("validity") or {}).items() if not isinstance(value, list)
-    )
-    figures = [*_ASSESSED, *(_Figure(key, *describe_index(key), ("validity", key)) for key in indices)]
-    runs = [
-        {
-            **{key: row.get(key) for key in ("method", "classes", "seconds", "error")},
-            **{figure.key: (row.get(figure.source[0]) or {}).get(figure.source[1]) for figure in figures},
-        }
-        for row in rows
-    ]
-    table, page = folder / "compare.csv", folder / "compare.html"
-    header = ["method", "classes", "seconds", *(figure.key for figure in figures), "error"]
-    write_csv(table, [header, *([run[key] for key in header] for run in runs)])
+    indices = [_Figure(key, *describe_index(key), "validity", key) for key in _index_keys(rows)]
+    figures = [*_ASSESSED, *indices]
+    runs = [_run_view(row, figures) for row in rows]
 
-    columns = [_column("seconds", "Seconds", "lower", runs), *(_column(*figure[:3], runs) for figure in _ASSESSED)]
+    table = folder / "compare.csv"
+    header = ["method", "classes", "seconds", *(figure.column for figure in figures), "error"]
+    write_csv(table, [header, *map(itemgetter(*header), runs)])
+
+    page = folder / "compare.html"
+    seconds = _Figure("seconds", "Seconds", "lower", "", "")
     render(
         page,
         "comparison.html",
         title=scene.name if scene else "Methods side by side",
-        runs=[{**run, "thumbnail": _thumbnail(row.get("map"))} for run, row in zip(runs, rows, strict=True)],
-        columns=[column for column in columns if column],
-        indices=[column for key in indices if (column := _column(key, *describe_index(key), runs))],
-        image=scene and data_url(image_jpegs(scene, [THUMBNAIL_SIDE])[0], "jpg"),
-        best_case=any((row.get("accuracy") or {}).get("best_case") for row in rows),
+        runs=runs,
+        columns=_column_views([seconds, *_ASSESSED], runs),
+        indices=_column_views(indices, runs),
+        image=data_url(image_jpegs(scene, [THUMBNAIL_SIDE])[0], ".jpg") if scene else None,
+        best_case=any(_section(row, "accuracy").get("best_case") for row in rows),
     )
     return [table, page]
 
 
-def _column(key: str, title: str, better: str, runs: Sequence[Row]) -> dict[str, Any] | None:
-    values = [run[key] for run in runs if run[key] is not None and not run["error"]]
-    if not values:
-        return None
-    best = (max if better == "higher" else min)(values) if better and len(set(values)) > 1 else None
-    return {"key": key, "title": title, "better": better, "best": best}
+def _section(row: Row, name: str) -> Json:
+    """Empty for a run that failed or had no reference."""
+    return row.get(name) or {}
 
 
-def _thumbnail(path: Path | None) -> str | None:
-    if path is None:
-        return None
+def _index_keys(rows: Sequence[Row]) -> list[str]:
+    """The validity indices that any run has, without those that have a figure for each class."""
+    keys = []
+    for row in rows:
+        keys += [key for key, value in _section(row, "validity").items() if not isinstance(value, list)]
+    return list(dict.fromkeys(keys))
+
+
+def _run_view(row: Row, figures: Sequence[_Figure]) -> Json:
+    view = {key: row.get(key) for key in ("method", "classes", "seconds", "error")}
+    view |= {figure.column: _section(row, figure.section).get(figure.key) for figure in figures}
+    view["thumbnail"] = _thumbnail(row["map"]) if row.get("map") else None
+    return view
+
+
+def _column_views(figures: Sequence[_Figure], runs: Sequence[Json]) -> list[Json]:
+    """The columns that have any value, each with its best value if the runs differ."""
+    views = []
+    for figure in figures:
+        values = {run[figure.column] for run in runs if not run["error"]} - {None}
+        if not values:
+            continue
+        best = None
+        if figure.better and len(values) > 1:
+            best = max(values) if figure.better == "higher" else min(values)
+        views.append({"key": figure.column, "title": figure.title, "better": figure.better, "best": best})
+    return views
+
+
+def _thumbnail(path: Path) -> str:
     _, numbers, colors = read_classes(path, _legend_of(path), THUMBNAIL_SIDE)
-    return data_url(paletted_png(numbers, colors, THUMBNAIL_SIDE))
+    return data_url(paletted_png(numbers, colors, THUMBNAIL_SIDE), ".png")
 
 
 def _legend_of(path: Path) -> Legend:
     with rasterio.open(path) as raster:
         colors = raster.colormap(1)
-    return tuple(LandClass(value, "", f"#{bytes(colors[value][:3]).hex()}") for value in range(1, len(colors)))
+    return tuple(LandClass(value, "", hex_color(colors[value])) for value in range(1, len(colors)))

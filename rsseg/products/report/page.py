@@ -1,33 +1,45 @@
-"""Puts pictures and figures together as one self-contained page."""
+"""Writes report.html, one self-contained page of a run's pictures and figures.
 
-from collections.abc import Sequence
+`write_report` is the entry point. It prepares what the templates show, with every key present and None for what a run
+lacks, so that a template can fail on any key that it does not find. The larger the batch, the less each scene shows.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rsseg.assess.results import Assessment, Change, ClassArea, ErrorMatrix, SceneReport
 from rsseg.core.files import Json, read_json
 from rsseg.products.report import pictures
 from rsseg.products.report.charts import Chart, Series, line_chart, round_step
 from rsseg.products.report.rendering import data_url, render
 
-ACCENT = "#1d6b57"
-MAX_CHANGES = 300
+_ACCENT = "#1d6b57"
+_CHANGE_ROWS = 300
+"""Shared among all pairs of scenes, within the next two bounds for each."""
+_MIN_CHANGE_ROWS_A_PAIR = 3
+_MAX_CHANGE_ROWS_A_PAIR = 12
 _MAX_OVERLAID_SPECTRA = 12
+"""More lines than this cannot be told apart in one chart."""
 _MAX_CONFUSIONS = 30
+_SCALE_BAR_SHARE = 0.25
+"""Of the picture's width, at most."""
+_M_PER_KM = 1000
+_OF_SOME_METHODS = ("convergence", "collaboration", "kernel_weights", "class_count")
+"""The parts of a fit's record that a method may lack."""
 
 
 @dataclass(frozen=True)
 class SceneEntry:
-    """A scene that was mapped, or with `error` one that failed."""
+    """A scene that was mapped."""
 
     name: str
-    report: Json | None = None
-    """The content of its report.json."""
-    pictures: Path | None = None
+    report: SceneReport
+    pictures: Path
     """The folder that `draw_scene` filled."""
-    error: str | None = None
 
 
 class _Detail(NamedTuple):
@@ -41,43 +53,56 @@ class _Detail(NamedTuple):
 
 
 _DETAILS = (
-    _Detail(4, pictures.SIDES[0], pictures.SIDES[0], 1100, 24),
-    _Detail(24, pictures.SIDES[1], pictures.SIDES[1], 40, 16),
-    _Detail(300, pictures.SIDES[2], pictures.SIDES[3], 12, 8),
-    _Detail(np.inf, pictures.SIDES[3], pictures.SIDES[3], 8, 0),
+    _Detail(4, pictures.SIDES[0], pictures.SIDES[0], table_rows=1100, matrix_classes=24),
+    _Detail(24, pictures.SIDES[1], pictures.SIDES[1], table_rows=40, matrix_classes=16),
+    _Detail(300, pictures.SIDES[2], pictures.SIDES[3], table_rows=12, matrix_classes=8),
+    _Detail(np.inf, pictures.SIDES[3], pictures.SIDES[3], table_rows=8, matrix_classes=0),
 )
+
+
+@dataclass(frozen=True)
+class _FitCharts:
+    spectra: Chart | None
+    """All classes' means in one frame."""
+    spectrum_of_each: Chart | None
+    convergence: Chart | None
+    self_updating: Chart | None
+    candidates: dict[str, Chart | None]
+    """Each validity index by the number of classes."""
 
 
 def write_report(
     path: Path,
     scenes: Sequence[SceneEntry],
     *,
+    failures: Mapping[str, str] | None = None,
     fit: Json | None = None,
     settings: str | None = None,
-    pooled: Json | None = None,
-    changes: Sequence[Json] = (),
+    pooled: Assessment | None = None,
+    changes: Sequence[Change] = (),
 ) -> None:
-    """`settings` is YAML text. `pooled`, the assessment of all scenes together, and `changes` are for a batch."""
-    detail = next(detail for detail in _DETAILS if len(scenes) <= detail.up_to_scenes)
-    is_batch = len(scenes) > 1
-    mapped = [
-        {"number": number, **_scene_view(scene, detail, is_batch)}
-        for number, scene in enumerate((scene for scene in scenes if scene.report is not None), 1)
-    ]
-    legend = mapped[0]["report"]["areas"]["classes"] if mapped else []
-    fit = fit or {}
+    """Write the page for at least one mapped scene. With several scenes, failed ones included, it needs `pooled`.
+
+    `fit` is as in `RunResults`, and `settings` is YAML text; a map made elsewhere has neither.
+    """
+    failed = sorted((failures or {}).items())
+    scene_count = len(scenes) + len(failed)
+    is_batch = scene_count > 1
+    detail = next(detail for detail in _DETAILS if scene_count <= detail.up_to_scenes)
+    legend = scenes[0].report["areas"]["classes"]
+    fit = _complete_fit(fit) if fit else None
     render(
         path,
         "report.html",
         is_batch=is_batch,
-        scenes=mapped,
-        failed=[scene for scene in scenes if scene.report is None],
+        scenes=[_scene_view(number, scene, detail, is_batch) for number, scene in enumerate(scenes, 1)],
+        failed=failed,
         legend=legend,
-        colors={entry["value"]: entry["color"] for entry in legend},
+        colors={None: None} | {entry["value"]: entry["color"] for entry in legend},  # None: only in the reference
         pooled=pooled,
-        changes=_change_view(changes),
+        changes=_change_views(changes),
         fit=fit,
-        charts=_fit_charts(fit, legend),
+        charts=_fit_charts(fit, legend) if fit else None,
         settings=settings,
         detail=detail,
         full_detail=_DETAILS[0],
@@ -87,80 +112,109 @@ def write_report(
     )
 
 
-def _scene_view(scene: SceneEntry, detail: _Detail, with_thumbnail: bool) -> dict[str, Any]:
-    view: dict[str, Any] = {"name": scene.name, "report": scene.report}
-    if scene.pictures is None:
-        return view
-    index = read_json(scene.pictures / pictures.INDEX)
-    files = {
-        "map": f"map-{detail.picture_side}.png",
-        "image": index.get("image_bands") and f"image-{detail.picture_side}.jpg",
-        "uncertainty": index.get("uncertainty") and f"uncertainty-{detail.uncertainty_side}.png",
-        "thumbnail": with_thumbnail and f"map-{pictures.SIDES[-1]}.png",
+def _complete_fit(fit: Json) -> Json:
+    fit = dict.fromkeys(_OF_SOME_METHODS) | fit
+    if fit["collaboration"]:  # of many sites, only the totals are recorded
+        fit["collaboration"] = {"strengths": None} | fit["collaboration"]
+    return fit
+
+
+def _scene_view(number: int, scene: SceneEntry, detail: _Detail, with_thumbnail: bool) -> Json:
+    index: pictures.PictureIndex = read_json(scene.pictures / pictures.INDEX)
+    image_bands = index.get("image_bands")
+    uncertainty = index.get("uncertainty")
+
+    def url(kind: str, side: int) -> str:
+        path = pictures.picture_path(scene.pictures, kind, side)
+        return data_url(path.read_bytes(), path.suffix)
+
+    return {
+        "number": number,
+        "name": scene.name,
+        "report": scene.report,
+        "shape": index["shape"],
+        "image_bands": image_bands,
+        "uncertainty": uncertainty,
+        "scale_bar": _scale_bar(index["ground_width_m"]),
+        "urls": {
+            "map": url("map", detail.picture_side),
+            "image": url("image", detail.picture_side) if image_bands else None,
+            "uncertainty": url("uncertainty", detail.uncertainty_side) if uncertainty else None,
+            "thumbnail": url("map", pictures.SIDES[-1]) if with_thumbnail else None,
+        },
     }
-    urls = {kind: data_url((scene.pictures / name).read_bytes(), name[-3:]) for kind, name in files.items() if name}
-    return {**view, **index, "urls": urls, "scale_bar": _scale_bar(index["ground_width_m"])}
 
 
-def _scale_bar(width_m: float | None) -> dict[str, Any] | None:
+def _scale_bar(width_m: float | None) -> Json | None:
     if not width_m:
         return None
-    length = round_step(width_m / 4)
-    return {"pct": 100 * length / width_m, "label": f"{length / 1000:g} km" if length >= 1000 else f"{length:g} m"}
+    length = round_step(width_m * _SCALE_BAR_SHARE)
+    label = f"{length / _M_PER_KM:g} km" if length >= _M_PER_KM else f"{length:g} m"
+    return {"pct": 100 * length / width_m, "label": label}
 
 
-def _confusions(matrix: Json, limit: int) -> list[dict[str, Any]]:
+def _confusions(matrix: ErrorMatrix, limit: int) -> list[Json]:
     """The largest cells off the diagonal, for a matrix too large to show."""
-    counts, names = np.array(matrix["counts"]), matrix["classes"]
+    names = matrix["classes"]
+    counts = np.array(matrix["counts"])
     wrong = counts - np.diag(counts.diagonal())
     largest = np.argsort(-wrong, axis=None, kind="stable")[: min(limit, _MAX_CONFUSIONS)]
-    return [
-        {"mapped": names[row], "reference": names[column], "count": int(count), "pct": 100 * count / counts.sum()}
-        for row, column in zip(*np.unravel_index(largest, wrong.shape), strict=True)
-        if (count := float(wrong[row, column]))
-    ]
+    cells = []
+    for row, column in zip(*np.unravel_index(largest, wrong.shape), strict=True):
+        count = int(wrong[row, column])
+        if count:
+            share = 100 * count / counts.sum()
+            cells.append({"mapped": names[row], "reference": names[column], "count": count, "pct": share})
+    return cells
 
 
-def _change_view(changes: Sequence[Json]) -> list[dict[str, Any]]:
+def _change_views(changes: Sequence[Change]) -> list[Json]:
     """For each pair of scenes: the share that changed class, and its largest changes."""
-    pairs: dict[tuple[str, str], list[Json]] = {}
+    rows_of_pair: dict[tuple[str, str], list[Change]] = {}
     for row in changes:
-        pairs.setdefault((row["from_scene"], row["to_scene"]), []).append(row)
-    limit = min(max(MAX_CHANGES // max(len(pairs), 1), 3), 12)
+        rows_of_pair.setdefault((row["from_scene"], row["to_scene"]), []).append(row)
     views = []
-    for (before, after), rows in pairs.items():
-        size = "pixels" if rows[0]["area_ha"] is None else "area_ha"
-        total = sum(row[size] for row in rows) or 1
-        moved = [{**row, "pct": 100 * row[size] / total} for row in rows if row["from_value"] != row["to_value"]]
-        moved.sort(key=lambda row: -row["pct"])
-        views.append({"before": before, "after": after, "pct": sum(row["pct"] for row in moved), "rows": moved[:limit]})
+    for (before, after), rows in rows_of_pair.items():
+        limit = np.clip(_CHANGE_ROWS // len(rows_of_pair), _MIN_CHANGE_ROWS_A_PAIR, _MAX_CHANGE_ROWS_A_PAIR)
+        overlap_ha = sum(row["area_ha"] for row in rows) or 1
+        changed: list[Json] = [
+            {**row, "pct": 100 * row["area_ha"] / overlap_ha} for row in rows if row["from_value"] != row["to_value"]
+        ]
+        changed.sort(key=lambda row: -row["pct"])
+        changed_pct = sum(row["pct"] for row in changed)
+        views.append({"before": before, "after": after, "pct": changed_pct, "rows": changed[:limit]})
     return views
 
 
-def _curve(labels: Sequence[object], values: Sequence[float | None], **options: Any) -> Chart | None:
-    return line_chart(labels, [Series("", ACCENT, values)], **options)
+def _fit_charts(fit: Json, legend: Sequence[ClassArea]) -> _FitCharts:
+    spectra = fit["spectra"]
+    series = [
+        Series(entry["name"], entry["color"], mean, spread)
+        for entry, mean, spread in zip(legend, spectra["mean"], spectra["spread"], strict=True)
+    ]
+    means = [one._replace(spread=None) for one in series]
+    # Not every method tracks its movement, and not every count of classes has both kinds of evidence.
+    movement = (fit["convergence"] or {}).get("movement") or []
+    class_count = fit["class_count"] or {}
+    scan = class_count.get("self_updating", [])
+    return _FitCharts(
+        spectra=line_chart(spectra["bands"], means) if len(means) <= _MAX_OVERLAID_SPECTRA else None,
+        spectrum_of_each=line_chart(spectra["bands"], series),
+        convergence=_curve(range(1, len(movement) + 1), movement, log=True),
+        self_updating=_curve([f"{trial['r']:.3g}" for trial in scan], [trial["groups"] for trial in scan]),
+        candidates=_candidate_charts(class_count.get("candidates", []), class_count.get("chosen")),
+    )
 
 
-def _fit_charts(fit: Json, legend: Sequence[Json]) -> dict[str, Any]:
-    charts: dict[str, Any] = {}
-    if spectra := fit.get("spectra"):
-        series = [
-            Series(entry["name"], entry["color"], mean, spread)
-            for entry, mean, spread in zip(legend, spectra["mean"], spectra["spread"], strict=False)
-        ]
-        charts["spectrum_of_each"] = line_chart(spectra["bands"], series)
-        if len(series) <= _MAX_OVERLAID_SPECTRA:
-            charts["spectra"] = line_chart(spectra["bands"], [one._replace(spread=None) for one in series])
-    if movement := (fit.get("convergence") or {}).get("movement"):
-        charts["convergence"] = _curve(range(1, len(movement) + 1), movement, log=True)
-    class_count = fit.get("class_count") or {}
-    if scan := class_count.get("self_updating"):
-        charts["self_updating"] = _curve([f"{step['r']:.3g}" for step in scan], [step["groups"] for step in scan])
-    if candidates := class_count.get("candidates"):
-        counts = [candidate["classes"] for candidate in candidates]
-        charts["candidates"] = {
-            key: _curve(counts, [candidate.get(key) for candidate in candidates], mark=class_count.get("chosen"))
-            for key in dict.fromkeys(key for candidate in candidates for key in candidate)
-            if key != "classes" and all(isinstance(candidate.get(key), int | float | None) for candidate in candidates)
-        }
+def _candidate_charts(candidates: Sequence[Json], chosen: int | None) -> dict[str, Chart | None]:
+    class_counts = [candidate["classes"] for candidate in candidates]
+    charts = {}
+    for key in dict.fromkeys(key for candidate in candidates for key in candidate):
+        values = [candidate.get(key) for candidate in candidates]
+        if key != "classes" and all(isinstance(value, int | float | None) for value in values):
+            charts[key] = _curve(class_counts, values, mark=chosen)
     return charts
+
+
+def _curve(labels: Sequence[object], values: Sequence[float | None], **options: Any) -> Chart | None:
+    return line_chart(labels, [Series("", _ACCENT, values)], **options)

@@ -1,11 +1,16 @@
-"""A scene's pictures, kept as files so that a resumed batch need not draw them again."""
+"""Draws a scene's pictures for the report: its image, its map and its ambiguity.
+
+`draw_scene` is the entry point. The pictures are kept as files, so that a resumed batch need not draw them again. They
+show evenly spaced pixels, at most `PREVIEW_SIDE` across, and the figures of uncertainty come from those same pixels,
+which `sample_uncertainty` saves while the scene is painted.
+"""
 
 import io
 import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import rasterio
@@ -16,31 +21,92 @@ from rsseg.assess.pixel_area import pixel_areas
 from rsseg.core.files import write_json
 from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import Legend
+from rsseg.core.limits import MAX_CLASSES
 from rsseg.core.workers import Workers
+from rsseg.model.painted import PaintedTile
 from rsseg.products import quantise
+from rsseg.products.base import SceneJob
 from rsseg.products.cog import UNCACHED
-from rsseg.products.preview import PREVIEW_SIDE, preview_of, uncertainty_preview
 from rsseg.products.styles import rgb
-from rsseg.products.thinning import Thinning
+from rsseg.products.tiled import Thinning, TiledRaster
 from rsseg.scenes.bands import band_for_role
 from rsseg.scenes.scene import Scene
 
 Color = tuple[int, int, int]
 
+PREVIEW_SIDE = 1000
 SIDES = (PREVIEW_SIDE, 500, 250, 125)
 """Each picture comes in these sizes, since the size of the batch decides which the page can afford."""
 INDEX = "pictures.json"
 AMBIGUITY_RAMP = ("#fcf8e8", "#f9cf7a", "#ee7d4a", "#b2305f", "#3b0f52")
 AMBIGUOUS = 0.8
+"""From this ambiguity on, a pixel counts as a close call."""
 HISTOGRAM_BINS = 20
 
+_SUFFIXES = {"image": ".jpg", "map": ".png", "uncertainty": ".png"}
 _COMPOSITES = (("red", "green", "blue"), ("swir1", "nir", "red"), ("nir", "red", "green"))
+"""The bands to show as red, green and blue, by preference."""
+_COMPOSITE_OF_FEW = {1: [0, 0, 0], 2: [0, 1, 0], 3: [0, 1, 2]}
 _RAMP_STEPS = 15
+"""With transparency they make 16 colours, which a PNG packs two to a byte."""
+_STRETCH_PERCENTILES = (1, 50, 99)
+"""Of each band: what becomes black, the median, and what becomes white."""
+_STRETCH_SAMPLE = 50_000
 _MID_TONE = 0.4
+"""A darker median is lifted to this."""
+_DARKEST_MEDIAN = 0.15
+"""A median below this is lifted only as much as this would be."""
 _TONE_STEPS = 1000
 _READ_BYTES = 32 << 20
-_READ_SIDE = 2048
+"""The image is read in square tiles of at most this size, within the next two bounds for their side."""
+_MAX_READ_SIDE = 2048
+_MIN_READ_SIDE = 256
+_SQUARE_TOLERANCE = 0.02
+"""How far a pixel's sides may differ for one scale bar to serve."""
+_JPEG_QUALITY = 82
+_PNG_COMPRESSION = 4
 _NO_IMAGE = (238, 240, 238)
+
+
+class UncertaintySummary(TypedDict):
+    """The uncertainty of the pictured pixels."""
+
+    mean_ambiguity: float
+    mean_interval_width: float
+    ambiguous_pct: float
+    histogram_pct: list[float]
+    ambiguity_by_value: dict[str, float]
+
+
+class PictureIndex(TypedDict):
+    """The content of `INDEX`. A map made elsewhere has no image and no uncertainty."""
+
+    shape: list[int]
+    ground_width_m: float | None
+    image_bands: NotRequired[list[str]]
+    uncertainty: NotRequired[UncertaintySummary | None]
+
+
+def picture_path(folder: Path, kind: str, side: int) -> Path:
+    """Where `draw_scene` puts the "image", "map" or "uncertainty" of one of `SIDES`."""
+    return folder / f"{kind}-{side}{_SUFFIXES[kind]}"
+
+
+def sample_uncertainty(job: SceneJob, box: Box, tile: PaintedTile) -> None:
+    """Save in scratch the uncertainty and the class of those pixels of a tile that the pictures show."""
+    preview = _preview_of(job.grid)
+    picked = tile.unit_of_pixel[preview.picks(box)]
+    if picked.size:
+        units = picked.ravel()
+        table = np.column_stack([quantise.uncertainty_bytes(tile, units), tile.values[units]])
+        row_of_pixel = np.arange(picked.size, dtype=np.int32).reshape(picked.shape)
+        _uncertainty_sample(job).paint(preview.box(box), table, row_of_pixel)
+
+
+def join_uncertainty(job: SceneJob) -> Path:
+    """One raster of what `sample_uncertainty` saved for all tiles."""
+    preview = _preview_of(job.grid)
+    return _uncertainty_sample(job).join(preview.grid(job.grid), preview.boxes(job.painter.boxes))
 
 
 def draw_scene(
@@ -48,31 +114,30 @@ def draw_scene(
     classes: Path,
     legend: Legend,
     folder: Path,
-    scratch: Path | None = None,
+    uncertainty: Path | None = None,
     workers: Workers | None = None,
 ) -> None:
-    """Draw the image (if any), the class raster and the uncertainty into `folder`; its index file is written last.
+    """Draw the class raster into `folder`, with any image and any raster from `join_uncertainty`.
 
-    `scratch` is that of a `write_maps` with the product `report`. Run this as one task, or call it with `workers` to
-    spread the reading of a large image.
+    `workers` spread the reading of a large image.
     """
     folder.mkdir(parents=True, exist_ok=True)
     grid, class_numbers, colors = read_classes(classes, legend, PREVIEW_SIDE)
-    index: dict[str, Any] = {"shape": class_numbers.shape, "ground_width_m": _ground_width_m(grid)}
+    index: PictureIndex = {"shape": list(class_numbers.shape), "ground_width_m": _ground_width_m(grid)}
     for side in SIDES:
-        (folder / f"map-{side}.png").write_bytes(paletted_png(class_numbers, colors, side))
+        picture_path(folder, "map", side).write_bytes(paletted_png(class_numbers, colors, side))
     if scene is not None:
         index["image_bands"] = [scene.band_names[band] for band in dict.fromkeys(_composite(scene.band_names))]
         for side, picture in zip(SIDES, image_jpegs(scene, SIDES, workers), strict=True):
-            (folder / f"image-{side}.jpg").write_bytes(picture)
-    if scratch is not None:
-        with rasterio.open(uncertainty_preview(scratch).vrt) as raster:
+            picture_path(folder, "image", side).write_bytes(picture)
+    if uncertainty is not None:
+        with rasterio.open(uncertainty) as raster:
             ambiguity, widths, values = raster.read()
         index["uncertainty"] = _summary(ambiguity, widths, values, legend)
-        shades = np.where(values > 0, 1 + ambiguity.astype(np.uint16) * _RAMP_STEPS // (quantise.ONE + 1), 0)
+        ramp_steps = ambiguity.astype(np.uint16) * _RAMP_STEPS // (quantise.ONE + 1)
+        shades = _upright(np.where(values > 0, 1 + ramp_steps, 0).astype(np.uint8), grid)
         for side in SIDES:
-            picture = paletted_png(_upright(shades.astype(np.uint8), grid), _ramp(), side)
-            (folder / f"uncertainty-{side}.png").write_bytes(picture)
+            picture_path(folder, "uncertainty", side).write_bytes(paletted_png(shades, _ramp(), side))
     write_json(folder / INDEX, index)
 
 
@@ -88,26 +153,37 @@ def read_classes(path: Path, legend: Legend, side: int) -> tuple[Grid, NDArray[n
     values = np.array([entry.value for entry in entries])
     colors, color_of_entry = np.unique([entry.color for entry in entries], return_inverse=True)
     places = np.searchsorted(values, codes.data).clip(max=len(values) - 1)
-    numbers = np.where((values[places] == codes.data) & ~codes.mask, color_of_entry[places] + 1, 0)
+    is_class = (values[places] == codes.data) & ~codes.mask
+    numbers = np.where(is_class, color_of_entry[places] + 1, 0)
     return grid, _upright(numbers.astype(np.uint8), grid), list(map(rgb, colors))
 
 
 def image_jpegs(scene: Scene, falling_sides: Sequence[int], workers: Workers | None = None) -> list[bytes]:
+    """The scene's colour composite as a JPEG for each of the sides, which go from large to small."""
     sample = _sample(scene, _composite(scene.band_names), workers or Workers())
     image = Image.fromarray(_upright(_stretched(*sample), scene.grid))
     jpegs = []
     for side in falling_sides:
         image.thumbnail((side, side))
-        jpegs.append(_encoded(image, "JPEG", quality=82))
+        jpegs.append(_encoded(image, "JPEG", quality=_JPEG_QUALITY))
     return jpegs
 
 
 def paletted_png(numbers: NDArray[np.uint8], colors: Sequence[Color], side: int) -> bytes:
-    """`numbers` count through `colors` from 1; 0 is transparent."""
-    step = math.ceil(max(numbers.shape) / side)
-    image = Image.fromarray(numbers[::step, ::step])
-    image.putpalette(bytes(channel for color in [_NO_IMAGE, *colors] for channel in color))
-    return _encoded(image, "PNG", transparency=0, compress_level=4)
+    """A PNG at most `side` across. `numbers` count through `colors` from 1; 0 is transparent."""
+    stride = math.ceil(max(numbers.shape) / side)
+    image = Image.fromarray(numbers[::stride, ::stride])
+    image.putpalette(np.array([_NO_IMAGE, *colors], np.uint8).tobytes())
+    return _encoded(image, "PNG", transparency=0, compress_level=_PNG_COMPRESSION)
+
+
+def _preview_of(grid: Grid) -> Thinning:
+    return Thinning.to_fit(grid, PREVIEW_SIDE)
+
+
+def _uncertainty_sample(job: SceneJob) -> TiledRaster:
+    bands = (*quantise.UNCERTAINTY_BANDS, "class")
+    return TiledRaster(job.scratch, "uncertainty-preview", bands, nodata=quantise.NODATA)
 
 
 def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
@@ -124,7 +200,12 @@ def _ground_width_m(grid: Grid) -> float | None:
     """Only where pixels are square on the ground, so that one scale bar serves."""
     areas = pixel_areas(grid)
     across, down = (math.hypot(*vector) for vector in grid.transform.column_vectors[:2])
-    if areas is None or not grid.crs or not grid.crs.is_projected or not math.isclose(across, down, rel_tol=0.02):
+    if (
+        areas is None
+        or not grid.crs
+        or not grid.crs.is_projected
+        or not math.isclose(across, down, rel_tol=_SQUARE_TOLERANCE)
+    ):
         return None
     return math.sqrt(areas.mean_m2) * grid.width
 
@@ -132,20 +213,24 @@ def _ground_width_m(grid: Grid) -> float | None:
 def _composite(names: tuple[str, ...]) -> list[int]:
     """The bands to show as red, green and blue."""
     for roles in _COMPOSITES:
-        found = [band for role in roles if (band := band_for_role(names, role)) is not None]
+        bands = [band_for_role(names, role) for role in roles]
+        found = [band for band in bands if band is not None]
         if len(found) == len(roles):
             return found
-    if len(names) <= 3:
-        return {1: [0, 0, 0], 2: [0, 1, 0], 3: [0, 1, 2]}[len(names)]
-    return [len(names) * sixths // 6 for sixths in (5, 3, 1)]
+    if len(names) in _COMPOSITE_OF_FEW:
+        return _COMPOSITE_OF_FEW[len(names)]
+    return [len(names) * sixths // 6 for sixths in (5, 3, 1)]  # the middle of each third of the bands
 
 
 def _sample(scene: Scene, bands: list[int], workers: Workers) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    preview = preview_of(scene.grid)
+    """The pictured pixels, as (band, row, column), and which of them are valid."""
+    preview = _preview_of(scene.grid)
     whole = preview.box(scene.grid.box)
-    values, valid = np.zeros((len(bands), *whole.shape), np.float32), np.zeros(whole.shape, bool)
-    side = _READ_SIDE
-    while side > 256 and side**2 * len(scene.bands) * np.dtype(scene.dtype).itemsize > _READ_BYTES:
+    values = np.zeros((len(bands), *whole.shape), np.float32)
+    valid = np.zeros(whole.shape, bool)
+    pixel_bytes = len(scene.bands) * np.dtype(scene.dtype).itemsize
+    side = _MAX_READ_SIDE
+    while side > _MIN_READ_SIDE and side**2 * pixel_bytes > _READ_BYTES:
         side //= 2
     boxes = [box for box in scene.grid.box.tiles(side, side) if not preview.box(box).is_empty]
     for box, sample in zip(boxes, workers.map(partial(_sample_tile, scene, bands), boxes), strict=True):
@@ -155,7 +240,7 @@ def _sample(scene: Scene, bands: list[int], workers: Workers) -> tuple[NDArray[n
 
 
 def _sample_tile(scene: Scene, bands: list[int], box: Box) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    rows, columns = preview_of(scene.grid).picks(box)
+    rows, columns = _preview_of(scene.grid).picks(box)
     pixels = scene.read(box)
     valid = pixels.valid[rows, columns].copy()
     return np.where(valid, pixels.values[:, rows, columns][bands], 0), valid
@@ -166,9 +251,11 @@ def _stretched(values: NDArray[np.float32], valid: NDArray[np.bool_]) -> NDArray
     picture = np.full((*valid.shape, 3), _NO_IMAGE, np.uint8)
     if valid.any():
         pixels = values[:, valid]
-        low, middle, high = np.percentile(pixels[:, :: valid.sum() // 50_000 + 1], (1, 50, 99), axis=1)
+        stride = valid.sum() // _STRETCH_SAMPLE + 1
+        low, middle, high = np.percentile(pixels[:, ::stride], _STRETCH_PERCENTILES, axis=1)
         spans = np.where(high > low, high - low, 1)
-        gamma = np.log(_MID_TONE) / np.log(np.clip(((middle - low) / spans).mean(), 0.15, _MID_TONE))
+        median_tone = np.clip(((middle - low) / spans).mean(), _DARKEST_MEDIAN, _MID_TONE)
+        gamma = np.log(_MID_TONE) / np.log(median_tone)
         tones = (np.linspace(0, 1, _TONE_STEPS + 1) ** gamma * 255).astype(np.uint8)
         for channel, band in enumerate(pixels):
             steps = ((band - low[channel]) * (_TONE_STEPS / spans[channel])).clip(0, _TONE_STEPS)
@@ -185,21 +272,24 @@ def _ramp() -> list[Color]:
 
 def _summary(
     ambiguity: NDArray[np.uint8], widths: NDArray[np.uint8], values: NDArray[np.uint8], legend: Legend
-) -> dict[str, Any] | None:
+) -> UncertaintySummary | None:
     valid = values > 0
     if not valid.any():
         return None
-    ambiguity, widths, values = ambiguity[valid], widths[valid], values[valid]
-    counts, sums = np.bincount(values, minlength=256), np.bincount(values, ambiguity, 256)
-    steps = np.bincount(ambiguity, minlength=quantise.ONE + 1) * 100 / len(values)
-    # Bins of equally many steps, or the histogram would show a comb.
-    shares = np.diff(
-        np.interp(np.linspace(0, len(steps), HISTOGRAM_BINS + 1), range(len(steps) + 1), [0, *steps.cumsum()])
-    )
+    ambiguity = ambiguity[valid]
+    widths = widths[valid]
+    values = values[valid]
+    counts = np.bincount(values, minlength=MAX_CLASSES + 1)
+    sums = np.bincount(values, ambiguity, minlength=MAX_CLASSES + 1)
+    pct_by_byte = np.bincount(ambiguity, minlength=quantise.ONE + 1) * 100 / len(values)
+    # Bins of equally many bytes, fractions included, or the histogram would show a comb.
+    bin_edges = np.linspace(0, len(pct_by_byte), HISTOGRAM_BINS + 1)
+    cumulative = [0, *pct_by_byte.cumsum()]
+    shares = np.diff(np.interp(bin_edges, range(len(cumulative)), cumulative))
     return {
         "mean_ambiguity": float(ambiguity.mean() / quantise.ONE),
         "mean_interval_width": float(widths.mean() / quantise.ONE),
-        "ambiguous_pct": float(steps[round(AMBIGUOUS * quantise.ONE) :].sum()),
+        "ambiguous_pct": float(pct_by_byte[round(AMBIGUOUS * quantise.ONE) :].sum()),
         "histogram_pct": shares.round(3).tolist(),
         "ambiguity_by_value": {
             str(entry.value): float(sums[entry.value] / counts[entry.value] / quantise.ONE)

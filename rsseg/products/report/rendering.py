@@ -1,28 +1,68 @@
-"""Filling the HTML templates. Everything is escaped, and pictures are embedded."""
+"""Fills the HTML templates, and formats the numbers in them.
+
+`render` is the entry point. All text is escaped and pictures are embedded, so a page needs no other file. A key that a
+template names but its data lack is an error: a figure that is undefined must be there as None.
+"""
 
 import base64
 import math
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
 from rsseg.core.files import replacing
-from rsseg.products.report.indices import describe_index
 from rsseg.version import __version__
 
 MISSING = "\N{EN DASH}"
+"""Stands for an undefined figure."""
+_SIGNIFICANT_DIGITS = 3
+_SMALLEST_PLAIN = 1e-4
+_LARGEST_PLAIN = 1e12
+"""Figures beyond these two are written with an exponent."""
+_MEDIA_TYPES = {".png": "image/png", ".jpg": "image/jpeg"}
+
+
+class Index(NamedTuple):
+    """How a validity index is shown."""
+
+    title: str
+    better: str = ""
+    """`higher`, `lower`, or empty where neither is."""
+
+
+_INDICES = {
+    "partition_coefficient": Index("Partition coefficient", "higher"),
+    "partition_entropy": Index("Partition entropy", "lower"),
+    "fuzzy_sse": Index("Fuzzy SSE", "lower"),
+    "sse": Index("SSE", "lower"),
+    "separation": Index("Separation", "lower"),
+    "xie_beni": Index("Xie-Beni", "lower"),
+    "dunn": Index("Dunn", "higher"),
+    "davies_bouldin": Index("Davies-Bouldin", "lower"),
+    "fuzzy_silhouette": Index("Fuzzy silhouette", "higher"),
+    "chen_linkens": Index("Chen-Linkens", "higher"),
+    "generalised_c": Index("Generalised C", "lower"),
+    "cluster_similarity": Index("Cluster similarity", "higher"),
+}
+
+
+def describe_index(key: str) -> Index:
+    """The title and direction of the validity index with this key in report.json."""
+    return _INDICES.get(key, Index(key.replace("_", " ").capitalize()))
 
 
 def render(path: Path, template: str, **context: Any) -> None:
+    """Write the page that `template` makes of `context`."""
     page = _environment().get_template(template).render(version=__version__, **context)
     with replacing(path) as partial:
         partial.write_text(page, "utf-8", errors="replace")
 
 
-def data_url(picture: bytes, suffix: str = "png") -> str:
-    return f"data:image/{'jpeg' if suffix == 'jpg' else suffix};base64,{base64.b64encode(picture).decode()}"
+def data_url(picture: bytes, suffix: str) -> str:
+    """A URL that holds the picture itself. `suffix` is that of its file type, with the dot."""
+    return f"data:{_MEDIA_TYPES[suffix]};base64,{base64.b64encode(picture).decode()}"
 
 
 def _is_number(value: object) -> bool:
@@ -30,7 +70,9 @@ def _is_number(value: object) -> bool:
 
 
 def _fixed(value: Any, places: int = 1, unit: str = "", sign: str = "") -> str:
-    return f"{value:{sign}z,.{places}f}{unit}".replace("-", "\N{MINUS SIGN}") if _is_number(value) else MISSING
+    if not _is_number(value):
+        return MISSING
+    return f"{value:{sign}z,.{places}f}{unit}".replace("-", "\N{MINUS SIGN}")
 
 
 def _figure(value: Any) -> str:
@@ -39,17 +81,39 @@ def _figure(value: Any) -> str:
         return MISSING
     if isinstance(value, int) or value == 0:
         return _fixed(value, 0)
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.2e}"
-    return _fixed(value, max(2 - math.floor(math.log10(abs(value))), 0))
+    if not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN:
+        return f"{value:.{_SIGNIFICANT_DIGITS - 1}e}"
+    whole_digits = math.floor(math.log10(abs(value))) + 1
+    return _fixed(value, max(_SIGNIFICANT_DIGITS - whole_digits, 0))
+
+
+def _counted(count: int, singular: str, plural: str = "") -> str:
+    noun = singular if count == 1 else plural or f"{singular}s"
+    return f"{count:,} {noun}"
+
+
+class _StrictEnvironment(jinja2.Environment):
+    """Fails as a missing key is looked up. StrictUndefined alone lets one pass through filters and tests."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        return _required(super().getattr(obj, attribute))
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        return _required(super().getitem(obj, argument))
+
+
+def _required(value: Any) -> Any:
+    if isinstance(value, jinja2.Undefined):
+        value._fail_with_undefined_error()  # public, despite its name
+    return value
 
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+    environment = _StrictEnvironment(
         loader=jinja2.PackageLoader("rsseg.products.report"),
         autoescape=True,
-        undefined=jinja2.ChainableUndefined,
+        undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -58,7 +122,7 @@ def _environment() -> jinja2.Environment:
         figure=_figure,
         percent=lambda value: _fixed(value, unit="%"),
         signed=lambda value, unit="": _fixed(value, 1, unit, "+"),
-        counted=lambda count, one, many="": f"{count:,} {one if count == 1 else many or one + 's'}",
+        counted=_counted,
         index=describe_index,
     )
     return environment

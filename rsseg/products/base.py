@@ -1,0 +1,158 @@
+"""The kinds of product, and what each is given to work from.
+
+A `RasterProduct` only says what its bands hold. Any other `SceneProduct` sees each tile as it is painted, and then the
+finished map. A `RunProduct` sees all maps and their figures. One class may be of two kinds, as the report is.
+Products hold no state, and are pickled to the workers.
+
+A worker may die at any point, and its task is then run again. So a task only ever replaces files of its own in
+scratch, and writes what the user will get through `SceneJob.delivering`.
+"""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from rsseg.assess.results import Assessment, Change, SceneReport
+from rsseg.core.files import Json
+from rsseg.core.grid import Box, Grid
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
+from rsseg.model.painted import PaintedTile, Painter
+from rsseg.products.cog import block_size, overview_strides
+from rsseg.products.tiled import TiledRaster
+from rsseg.scenes.scene import Scene
+
+MAP_FILE = "landcover.tif"
+
+
+@dataclass(frozen=True)
+class SceneJob:
+    """One scene to be painted. Its three folders start empty, on one disk that all workers see."""
+
+    painter: Painter
+    grid: Grid
+    legend: Legend
+    folder: Path
+    """For the files that the user gets."""
+    scratch: Path
+    kept: Path
+    """For what a `RunProduct` will need of this scene, in this run or a later one."""
+    scene: Scene | None = None
+    """The image that is mapped."""
+
+    @property
+    def classes(self) -> TiledRaster:
+        """The map in scratch, after any minimum mapping unit. It is quicker to read than landcover.tif."""
+        return self.raster(Path(MAP_FILE).stem, ("land cover",))
+
+    def raster(self, name: str, band_names: tuple[str, ...], **options: Any) -> TiledRaster:
+        """A raster in scratch on the scene's grid, with the overviews that its COG will need."""
+        strides = overview_strides(self.grid, block_size(len(band_names)))
+        return TiledRaster(self.scratch, name, band_names, overview_strides=strides, **options)
+
+    @contextmanager
+    def delivering(self) -> Iterator[Path]:
+        """Yield a new, empty folder, whose files move to `folder` if the block ends well.
+
+        What a dead worker left half written thus stays in scratch, where no later attempt and no user meets it.
+        """
+        attempt = self.scratch / uuid.uuid4().hex
+        attempt.mkdir()
+        try:
+            yield attempt
+            for path in list(attempt.iterdir()):
+                path.replace(self.folder / path.name)
+        finally:
+            shutil.rmtree(attempt, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class SceneResult:
+    """A scene that was mapped and assessed."""
+
+    map_path: Path
+    report: SceneReport
+    kept: Path
+    """What its products left in `SceneJob.kept`."""
+
+
+@dataclass(frozen=True)
+class RunResults:
+    """All that a run found, for its `RunProduct`s."""
+
+    output: Path
+    """The folder where the products' files will end up."""
+    legend: Legend
+    scenes: Mapping[str, SceneResult]
+    """By name, in input order."""
+    failures: Mapping[str, str]
+    """The cause for each scene that was not mapped."""
+    pooled: Assessment
+    changes: Sequence[Change]
+    fit: Json
+    """The model's record of its fit, with the classes' `spectra` and all the run's `notes`."""
+    settings: str
+    """The resolved config, as YAML."""
+
+
+class Product(ABC):
+    """Something that a config's `products` may ask for."""
+
+    name: ClassVar[str]
+
+
+class SceneProduct(Product):
+    """A product that is made for each scene, while it is painted."""
+
+    @abstractmethod
+    def paint(self, job: SceneJob, box: Box, tile: PaintedTile) -> None:
+        """Save in scratch what the product needs of one tile. This runs on a worker."""
+
+    def finish(self, job: SceneJob, workers: Workers) -> None:
+        """Write the product's files, now that `job.classes` is complete."""
+
+
+class RasterProduct(SceneProduct):
+    """A product that becomes `<name>.tif`, a COG on the scene's grid."""
+
+    dtype: ClassVar[str] = "uint8"
+    nodata: ClassVar[int] = 0
+    scale: ClassVar[float] = 1.0
+
+    @abstractmethod
+    def band_names(self, legend: Legend) -> tuple[str, ...]:
+        """The description of each band."""
+
+    @abstractmethod
+    def values(self, tile: PaintedTile, legend: Legend) -> NDArray[Any]:
+        """(unit,) or (unit, band): what the pixels of each of the tile's units hold."""
+
+    def raster(self, job: SceneJob) -> TiledRaster:
+        """The product's tiles in scratch."""
+        return job.raster(
+            self.name, self.band_names(job.legend), dtype=self.dtype, nodata=self.nodata, scale=self.scale
+        )
+
+    def paint(self, job: SceneJob, box: Box, tile: PaintedTile) -> None:
+        """Write one tile of the raster."""
+        self.raster(job).paint(box, self.values(tile, job.legend), tile.unit_of_pixel)
+
+
+class RunProduct(Product):
+    """A product of all scenes together, which every run writes anew."""
+
+    files: ClassVar[tuple[str, ...]]
+    """The names that it needs in the output folder, so that a clash is refused before the work."""
+
+    @abstractmethod
+    def write(self, results: RunResults, folder: Path) -> None:
+        """Write the product's files into the empty `folder`, from which they move to `results.output`."""

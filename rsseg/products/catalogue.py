@@ -1,0 +1,146 @@
+"""The products that a config may ask for. No other code tests a product's name.
+
+To add one, write a class of one of the kinds in `base`, list it in `PRODUCTS`, and add its name to the config's schema.
+A product imports its heavy libraries only when it is made, so that a run without it never loads them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.core.grid import Box
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers
+from rsseg.model.painted import PaintedTile
+from rsseg.products import quantise
+from rsseg.products.base import Product, RasterProduct, RunProduct, RunResults, SceneJob, SceneProduct
+from rsseg.products.tiled import TileFiles
+
+REPORT_FILE = "report.html"
+
+
+class MembershipRaster(RasterProduct):
+    """Each pixel's membership in each class."""
+
+    name = "memberships"
+    nodata = quantise.NODATA
+    scale = 1 / quantise.ONE
+
+    def band_names(self, legend: Legend) -> tuple[str, ...]:
+        return tuple(entry.name for entry in legend)
+
+    def values(self, tile: PaintedTile, legend: Legend) -> NDArray[np.uint8]:
+        return quantise.membership_bytes(tile, legend)
+
+
+class UncertaintyRaster(RasterProduct):
+    """Each pixel's ambiguity, and the width of its type-2 interval."""
+
+    name = "uncertainty"
+    nodata = quantise.NODATA
+    scale = 1 / quantise.ONE
+
+    def band_names(self, legend: Legend) -> tuple[str, ...]:
+        return quantise.UNCERTAINTY_BANDS
+
+    def values(self, tile: PaintedTile, legend: Legend) -> NDArray[np.uint8]:
+        return quantise.uncertainty_bytes(tile)
+
+
+class GranuleRaster(RasterProduct):
+    """The number of each pixel's granule."""
+
+    name = "granules"
+    dtype = "uint32"
+
+    def band_names(self, legend: Legend) -> tuple[str, ...]:
+        return ("granule",)
+
+    def values(self, tile: PaintedTile, legend: Legend) -> NDArray[np.uint32]:
+        return tile.granule_ids
+
+
+class PolygonLayer(SceneProduct):
+    """polygons.gpkg, with a polygon for each patch of the map."""
+
+    name = "polygons"
+
+    def paint(self, job: SceneJob, box: Box, tile: PaintedTile) -> None:
+        self._memberships(job).write(box, (tile.unit_of_pixel, tile.memberships))
+
+    def finish(self, job: SceneJob, workers: Workers) -> None:
+        from rsseg.products.polygons import write_polygons
+
+        write_polygons(job, self._memberships(job), "polygons.gpkg", workers)
+
+    def _memberships(self, job: SceneJob) -> TileFiles:
+        return TileFiles(job.scratch, "polygons-memberships")
+
+
+class Report(SceneProduct, RunProduct):
+    """report.html. Each scene's pictures are drawn as it is mapped, and kept."""
+
+    name = "report"
+    files = (REPORT_FILE,)
+
+    def paint(self, job: SceneJob, box: Box, tile: PaintedTile) -> None:
+        from rsseg.products.report.pictures import sample_uncertainty
+
+        sample_uncertainty(job, box, tile)
+
+    def finish(self, job: SceneJob, workers: Workers) -> None:
+        from rsseg.products.report.pictures import draw_scene, join_uncertainty
+
+        draw_scene(job.scene, job.classes.vrt, job.legend, job.kept, join_uncertainty(job), workers)
+
+    def write(self, results: RunResults, folder: Path) -> None:
+        from rsseg.products.report.page import SceneEntry, write_report
+
+        write_report(
+            folder / REPORT_FILE,
+            [SceneEntry(name, scene.report, scene.kept) for name, scene in results.scenes.items()],
+            failures=results.failures,
+            fit=results.fit,
+            settings=results.settings,
+            pooled=results.pooled,
+            changes=results.changes,
+        )
+
+
+class Mosaic(RunProduct):
+    """mosaic.vrt, which shows all scenes' maps as one layer, and its style."""
+
+    name = "mosaic"
+    files = ("mosaic.vrt", "mosaic.qml")
+
+    def write(self, results: RunResults, folder: Path) -> None:
+        from rsseg.products.mosaic import write_mosaic
+
+        maps = [scene.map_path for scene in results.scenes.values()]
+        write_mosaic(folder / self.files[0], maps, results.legend, results.output)
+
+
+PRODUCTS: list[Product] = [
+    MembershipRaster(),
+    UncertaintyRaster(),
+    GranuleRaster(),
+    PolygonLayer(),
+    Report(),
+    Mosaic(),
+]
+"""In the order in which they are made."""
+
+
+def scene_products(names: Collection[str]) -> tuple[SceneProduct, ...]:
+    """Those of the named products that are made for each scene."""
+    return tuple(product for product in PRODUCTS if isinstance(product, SceneProduct) and product.name in names)
+
+
+def run_products(names: Collection[str] | None = None) -> tuple[RunProduct, ...]:
+    """Those of the named products, by default of all, that are made for the whole run."""
+    products = (product for product in PRODUCTS if isinstance(product, RunProduct))
+    return tuple(product for product in products if names is None or product.name in names)
