@@ -1,30 +1,38 @@
-"""Progress bars and messages, all on stderr."""
+"""What the command line shows: progress bars, and the summaries of a run, an assessment and a comparison.
+
+All of it goes to stderr, and users' text is never read as markup. Python callers get the bars with `progress=True`.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
+from rsseg.assess.results import Assessment, ClassArea
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult
 
 _MAX_NOTES = 20
+"""A large batch has more than a terminal can show."""
+_TITLE_WIDTH = 12
+"""Puts all stages' bars under each other."""
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class TerminalProgress(Progress):
+    """Draws a bar for each stage."""
+
     @contextmanager
     def stage(self, title: str, total: float = 1) -> Iterator[Callable[[float], None]]:
-        with Bars(
-            TextColumn(f"{title:<12}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), console=console
-        ) as bars:
+        columns = (TextColumn(title.ljust(_TITLE_WIDTH)), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        with Bars(*columns, console=console) as bars:
             task = bars.add_task(title, total=total)
             yield lambda amount: bars.advance(task, amount)
             bars.update(task, completed=total)
@@ -34,6 +42,7 @@ class TerminalProgress(Progress):
 
 
 def announce_compiling() -> None:
+    """Explain the wait, once, if numba has to compile anything in this process."""
     from numba.core import event
 
     class Once(event.Listener):
@@ -51,37 +60,28 @@ def announce_compiling() -> None:
 
 
 def print_summary(result: RunResult) -> None:
-    print_assessment(result.pooled, result.notes)
+    """Show a run's pooled figures, its notes and failures, and where its files are."""
+    print_assessment(cast(Assessment, result.pooled), result.notes)
     _print_failures(result.failures)
     maps = list(result.maps.values())
-    console.print(
-        f"Mapped {len(maps)} of {len(maps) + len(result.failures)} scene(s) into {result.output}", style="bold"
-    )
+    scene_count = len(maps) + len(result.failures)
+    console.print(f"Mapped {len(maps)} of {scene_count} scene(s) into {result.output}", style="bold")
     console.print(f"  map     {maps[0] if len(maps) == 1 else result.output / '<scene>' / maps[0].name}")
     console.print(f"  areas   {result.output / 'summary.csv'}")
     if result.report:
         console.print(f"  report  {result.report}")
 
 
-def print_assessment(assessment: dict[str, Any], notes: list[str]) -> None:
-    table = Table("", "value", "class", "area, ha", "share", box=None, header_style="dim")
-    for column in (1, 3, 4):
-        table.columns[column].justify = "right"
-    for row in assessment["areas"]["classes"]:
-        area = "-" if row["area_ha"] is None else f"{row['area_ha']:,.1f}"
-        table.add_row(
-            Text("  ", f"on {row['color']}"),
-            str(row["value"]),
-            Text(row["name"]),
-            area,
-            f"{row['share_pct'] or 0:.1f}%",
-        )
-    console.print("", table, "")
-    if rate := assessment["difference_rate"]:
+def print_assessment(assessment: Assessment, notes: list[str]) -> None:
+    """Show the class areas, the headline figures against any reference, and the first notes."""
+    console.print("", _area_table(assessment["areas"]["classes"]), "")
+    rate = assessment["difference_rate"]
+    if rate:
         console.print(
             f"Difference rate: {rate['total']:.1f}% of the area (largest for one class: {rate['max']:.1f} points)"
         )
-    if accuracy := assessment["accuracy"]:
+    accuracy = assessment["accuracy"]
+    if accuracy:
         caveat = "; a best case, as the clusters have no names" if accuracy["best_case"] else ""
         console.print(
             f"Accuracy: {accuracy['overall']:.1f}% (largest class: {accuracy['largest_class_baseline']:.1f}%){caveat}"
@@ -93,14 +93,26 @@ def print_assessment(assessment: dict[str, Any], notes: list[str]) -> None:
 
 
 def print_comparison(rows: list[dict[str, Any]], failures: dict[str, str], files: list[Path]) -> None:
+    """Show a row for each run of a comparison, then the scenes and methods that failed, and the files written."""
     table = Table("method", "classes", "difference rate", "accuracy", "seconds", box=None, header_style="dim")
     for row in rows:
-        rate, accuracy = (row.get("difference_rate") or {}).get("total"), (row.get("accuracy") or {}).get("overall")
+        rate = (row.get("difference_rate") or {}).get("total")
+        accuracy = (row.get("accuracy") or {}).get("overall")
         figures = ("-" if figure is None else f"{figure:.1f}" for figure in (rate, accuracy, row.get("seconds")))
         table.add_row(row["method"], str(row["classes"]), *figures)
     console.print("", table, "")
     _print_failures(failures | {row["method"]: row["error"] for row in rows if row["error"]})
     console.print(f"Wrote {' and '.join(map(str, files))}", style="bold")
+
+
+def _area_table(classes: list[ClassArea]) -> Table:
+    value, area, share = (Column(title, justify="right") for title in ("value", "area, ha", "share"))
+    table = Table("", value, "class", area, share, box=None, header_style="dim")
+    for entry in classes:
+        swatch = Text("  ", f"on {entry['color']}")
+        hectares = "-" if entry["area_ha"] is None else f"{entry['area_ha']:,.1f}"
+        table.add_row(swatch, str(entry["value"]), Text(entry["name"]), hectares, f"{entry['share_pct']:.1f}%")
+    return table
 
 
 def _print_failures(causes: dict[str, str]) -> None:

@@ -9,7 +9,7 @@ from typing import SupportsFloat
 
 def defined(number: SupportsFloat) -> float | None:
     """The number, or None if it is NaN or infinite."""
-    return float(number) if math.isfinite(number) else None
+    return float(number) + 0.0 if math.isfinite(number) else None  # adding 0.0 turns -0.0 into 0.0
 
 
 def ratio(part: SupportsFloat, whole: SupportsFloat | None) -> float | None:

@@ -1,4 +1,8 @@
-"""`rsseg assess`: areas, difference rates and accuracy of any class raster, whoever made it."""
+"""`rsseg assess`: areas, difference rates and accuracy of any class raster, whoever made it.
+
+`assess_class_raster` is the entry point. The legend comes from the raster's own values, names and colour table. The
+output folder cannot be a run's, whose files have the same names.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,13 @@ from pathlib import Path
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
-from rsseg.assess.class_map import ClassMap
+from rsseg.assess.assessment import assess_map
+from rsseg.assess.counts import ClassMap
 from rsseg.assess.reference import OpenReference, open_reference
-from rsseg.assess.scene import assess_map
+from rsseg.assess.results import SceneReport
 from rsseg.config.schema import Reference
 from rsseg.core import limits
-from rsseg.core.files import Json, write_json
+from rsseg.core.files import write_json
 from rsseg.core.legend import LandClass, Legend
 from rsseg.core.workers import start_workers
 from rsseg.errors import ConfigError, InputError, OutputError
@@ -25,12 +30,15 @@ from rsseg.io.datasets import FilePath, use_raster
 from rsseg.labels.raster import RasterLabels, open_raster_labels
 from rsseg.model.colors import distinct_color
 from rsseg.pipeline.folder import ASSESSMENT, Record, claim
+from rsseg.products.catalogue import REPORT_FILE
 from rsseg.products.report.page import SceneEntry, write_report
 from rsseg.products.report.pictures import draw_scene
+from rsseg.products.styles import hex_color
 from rsseg.products.tables import write_tables
 from rsseg.version import __version__
 
 _BARE_CLUSTER = re.compile(r"Cluster \d+")
+"""The name that rsseg gives a class of unknown meaning."""
 
 
 def assess_class_raster(
@@ -43,13 +51,14 @@ def assess_class_raster(
     crs: str | None = None,
     stratified: bool = False,
     workers: int | None = None,
-) -> Json:
+) -> SceneReport:
     """Write the tables, report.json and report.html into `output`, and return report.json's content."""
     if reference is None and (field or crs or stratified):
         raise ConfigError("The field, CRS and stratification describe a reference; give one with --reference.")
     settings = {"path": reference, "field": field, "areas": areas, "crs": crs, "stratified": stratified}
     opened = open_reference(Reference.model_validate(settings) if reference or areas else None)
-    classes = open_raster_labels(map_path, zero_is_class=any(0 in part.code_of_value for part in opened.parts))
+    zero_is_class = any(0 in part.code_of_value for part in opened.parts)
+    classes = open_raster_labels(map_path, zero_is_class=zero_is_class)
     legend = _legend_of(classes)
     opened.check([classes.raster.grid])
     opened.check_legend(legend)
@@ -61,16 +70,17 @@ def assess_class_raster(
         with folder.scratch() as staged, folder.scratch() as pictures:
             write_tables(staged, report)
             write_json(staged / "report.json", report)
+            # Several values may share a class, and each needs its colour.
             of_each_value = tuple(
                 replace(legend[code - 1], value=value) for value, code in classes.code_of_value.items()
             )
             draw_scene(None, Path(os.fspath(map_path)), of_each_value, pictures)
-            write_report(staged / "report.html", [SceneEntry(report["scene"]["name"], report, pictures)])
+            write_report(staged / REPORT_FILE, [SceneEntry(report["scene"]["name"], report, pictures)])
             folder.publish(Record(ASSESSMENT, classes.fingerprint), staged)
     return report
 
 
-def _report(classes: RasterLabels, legend: Legend, reference: OpenReference, worker_count: int | None) -> Json:
+def _report(classes: RasterLabels, legend: Legend, reference: OpenReference, worker_count: int | None) -> SceneReport:
     grid = classes.raster.grid
     with start_workers(worker_count) as workers:
         class_map = ClassMap(classes.raster, classes.code_of_value)
@@ -80,15 +90,24 @@ def _report(classes: RasterLabels, legend: Legend, reference: OpenReference, wor
             f"No pixel that {classes.source} maps has a class in {reference.labels.source}; "
             "check that the two cover the same ground."
         )
-    about = {
-        "name": Path(classes.source).stem,
-        "source": classes.source,
-        "width": grid.width,
-        "height": grid.height,
-        "crs": crs_name(grid.crs) if grid.crs else None,
-        "notes": list(classes.notes),
+    return {
+        "scene": {
+            "name": Path(classes.source).stem,
+            "source": classes.source,
+            "width": grid.width,
+            "height": grid.height,
+            "crs": crs_name(grid.crs) if grid.crs else None,
+            "bands": [],
+            "notes": list(classes.notes),
+            "cloud_pct": None,
+        },
+        **assessment,
+        "legend_fit": None,
+        "validity": None,
+        "convergence": None,
+        "class_count": None,
+        "versions": {"rsseg": __version__},
     }
-    return {"scene": about, **assessment, "versions": {"rsseg": __version__}}
 
 
 def _legend_of(classes: RasterLabels) -> Legend:
@@ -108,4 +127,4 @@ def _legend_of(classes: RasterLabels) -> Legend:
 def _color_table(dataset: DatasetReader) -> dict[int, str]:
     if dataset.colorinterp[0] != ColorInterp.palette:
         return {}
-    return {value: f"#{bytes(rgba[:3]).hex()}" for value, rgba in dataset.colormap(1).items()}
+    return {value: hex_color(rgba) for value, rgba in dataset.colormap(1).items()}

@@ -1,7 +1,8 @@
-"""The output folder. It knows which files are rsseg's and what they were made from, and touches no others.
+"""The output folder, which knows which files are rsseg's and what they were made from, and touches no others.
 
-Files come in groups, such as one scene's rasters. A group's record loses its key before any of its files changes, and
-gains the new key after the last has, so a kill at any moment leaves that group plainly unfinished.
+`claim` is the entry point. Files come in groups, such as one scene's rasters, each with a record under `.rsseg/`.
+A group's record loses its key before any of its files changes, and gains the new key after the last has, so a kill at
+any moment leaves that group plainly unfinished. Threads may publish different groups at once.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +25,20 @@ from rsseg.errors import OutputError
 STATE = ".rsseg"
 ASSESSMENT = "assessment"
 """The group of `rsseg assess`, whose names a run uses too."""
+_SIDECAR_SUFFIX = ".aux.xml"
+"""GIS programs add statistics to such a file on their own, so a change to it is no edit."""
+_CHECKSUM_BYTES_A_READ = 4 << 20
 
 
 @dataclass(frozen=True)
 class Record:
+    """What the folder knows of one group of files."""
+
     group: str
     key: str | None
     """What the files were made from; None while they are being replaced."""
     facts: dict[str, Any] = field(default_factory=dict)
+    """Whatever later runs need to know of the group, as JSON."""
     files: list[str] = field(default_factory=list)
     """Relative to the output folder."""
     stamps: dict[str, list[int]] = field(default_factory=dict)
@@ -39,23 +46,40 @@ class Record:
 
 
 class OutputFolder:
+    """A claimed folder. File names are relative to it, with forward slashes."""
+
     def __init__(self, path: Path, overwrite: bool) -> None:
-        self.path, self._overwrite = path, overwrite
+        self.path = path
+        self.records: dict[str, Record] = {}
+        """By group."""
+        self._overwrite = overwrite
         self._state = path / STATE
-        self.records = {record.group: record for record in map(self._read, self._state.glob("records/*.json"))}
+        self._record_of_file: dict[str, Record] = {}
+        for record_path in self._state.glob("records/*.json"):
+            self._remember(_read_record(record_path))
 
     def current(self, group: str, key: str) -> Record | None:
+        """The group's record, if its files were made from `key` and are all there."""
         record = self.records.get(group)
-        return record if record and record.key == key and all((self.path / f).exists() for f in record.files) else None
+        if record is None or record.key != key:
+            return None
+        return record if all((self.path / name).exists() for name in record.files) else None
 
     def holds(self, group: str) -> bool:
-        return group in self.records and any((self.path / name).exists() for name in self.records[group].files)
+        """Whether any file of the group is there."""
+        return any((self.path / name).exists() for name in self._files(group))
+
+    def owns(self, name: str) -> bool:
+        """Whether the file belongs to any group."""
+        return name in self._record_of_file
 
     def is_foreign(self, name: str) -> bool:
+        """Whether something that rsseg did not write has this name."""
         path = self.path / name
-        return (path.exists() or path.is_symlink()) and not any(name in r.files for r in list(self.records.values()))
+        return (path.exists() or path.is_symlink()) and not self.owns(name)
 
     def require_free(self, name: str) -> None:
+        """Refuse a name that a foreign file has, even when overwriting."""
         if self.is_foreign(name):
             raise OutputError(
                 f"{self.path / name} is in the way, and is not among this output folder's own files. Move it, "
@@ -63,14 +87,19 @@ class OutputFolder:
             )
 
     def is_edited(self, name: str) -> bool:
-        stamp = next((record.stamps[name] for record in list(self.records.values()) if name in record.stamps), None)
+        """Whether the file's content has changed since it was published. A copied folder changes only the dates."""
+        record = self._record_of_file.get(name)
         path = self.path / name
-        return (
-            stamp is not None and path.exists() and path.stat().st_mtime_ns != stamp[0] and _checksum(path) != stamp[1]
-        )
+        if record is None or name not in record.stamps or not path.exists():
+            return False
+        date, checksum = record.stamps[name]
+        return path.stat().st_mtime_ns != date and _checksum(path) != checksum
 
     def require_unedited(self, group: str) -> None:
-        for name in self.records[group].files if group in self.records and not self._overwrite else ():
+        """Refuse to go on if a file of the group has been edited, unless overwriting."""
+        if self._overwrite:
+            return
+        for name in self._files(group):
             if self.is_edited(name):
                 raise OutputError(
                     f"{self.path / name} has been edited, and this run would replace or remove it. "
@@ -83,23 +112,19 @@ class OutputFolder:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
+        """Yield an empty folder on the output's disk, which is removed afterwards or by the next run."""
         with tempfile.TemporaryDirectory(dir=self._state / "scratch", ignore_cleanup_errors=True) as folder:
             Path(folder).chmod(self._state.stat().st_mode)  # Dask workers may run as another user
             yield Path(folder)
 
     def publish(self, record: Record, staged: Path, into: str = ".") -> None:
-        """Replace the group's files by those in the folder `staged`."""
+        """Replace the group's files by those in the folder `staged`, which move to the subfolder `into`."""
         arrivals = {Path(into, path.name).as_posix(): path for path in sorted(staged.iterdir())}
         for name in arrivals:
             self.require_free(name)
         self.require_unedited(record.group)
-        # GIS programs add statistics to a sidecar on their own.
-        stamps = {
-            name: [path.stat().st_mtime_ns, _checksum(path)]
-            for name, path in arrivals.items()
-            if not name.endswith(".aux.xml")
-        }
-        old = self.records[record.group].files if record.group in self.records else []
+        stamps = {name: _stamp(path) for name, path in arrivals.items() if not name.endswith(_SIDECAR_SUFFIX)}
+        old = self._files(record.group)
         self._write(replace(record, key=None, stamps={}, files=sorted({*old, *arrivals})))
         for name in set(old) - set(arrivals):
             (self.path / name).unlink(missing_ok=True)
@@ -108,81 +133,74 @@ class OutputFolder:
             path.replace(self.path / name)
         self._write(replace(record, files=list(arrivals), stamps=stamps))
 
-    def withdraw(self, group: str) -> None:
-        if record := self.records.get(group):
+    def mark_unfinished(self, group: str) -> None:
+        """Keep the group's files, if it has any, but let no later run take them as current."""
+        if group in self.records:
+            self._write(replace(self.records[group], key=None))
+
+    def withdraw(self, *groups: str) -> None:
+        """Remove these groups with their files, in order. If any file has been edited, none is removed."""
+        present = [group for group in groups if group in self.records]
+        for group in present:
             self.require_unedited(group)
-            self._write(replace(record, key=None))
-            for name in record.files:
+        for group in present:
+            self.mark_unfinished(group)
+            for name in self._files(group):
                 (self.path / name).unlink(missing_ok=True)
                 with suppress(OSError):  # not yet empty
                     (self.path / name).parent.rmdir()
             self._record_path(group).unlink()
-            del self.records[group]
+            self._forget(self.records.pop(group))
 
     def disown(self, name: str) -> None:
         """Treat a file as the user's from now on."""
-        for record in [record for record in self.records.values() if name in record.files]:
-            self._write(
-                replace(
-                    record,
-                    files=[other for other in record.files if other != name],
-                    stamps={f: s for f, s in record.stamps.items() if f != name},
-                )
-            )
+        record = self._record_of_file.get(name)
+        if record:
+            files = [other for other in record.files if other != name]
+            stamps = {other: stamp for other, stamp in record.stamps.items() if other != name}
+            self._write(replace(record, files=files, stamps=stamps))
+
+    def _files(self, group: str) -> list[str]:
+        return self.records[group].files if group in self.records else []
 
     def _record_path(self, group: str) -> Path:
         return self._state / "records" / f"{key_of(group)}.json"
 
     def _write(self, record: Record) -> None:
         write_json(self._record_path(record.group), asdict(record))
+        self._remember(record)
+
+    def _remember(self, record: Record) -> None:
+        old = self.records.get(record.group)
         self.records[record.group] = record
+        self._record_of_file.update(dict.fromkeys(record.files, record))
+        if old:
+            self._forget(old)
 
-    def _read(self, path: Path) -> Record:
-        try:
-            record = Record(**read_json(path))
-        except (ValueError, TypeError) as error:
-            raise OutputError(
-                f"{path} is damaged, so the results beside it cannot be trusted. Choose another `output`."
-            ) from error
-        # A folder may come from someone else, and its records must not name files outside it.
-        return replace(
-            record, files=[f for f in record.files if not Path(f).is_absolute() and ".." not in Path(f).parts]
-        )
-
-
-def _checksum(path: Path) -> int:
-    with path.open("rb") as file:
-        return reduce(lambda checksum, part: zlib.crc32(part, checksum), iter(partial(file.read, 2**22), b""), 0)
+    def _forget(self, record: Record) -> None:
+        """Drop from the index those files that no newer record has taken over."""
+        for name in record.files:
+            if self._record_of_file.get(name) is record:
+                del self._record_of_file[name]
 
 
 @contextmanager
 def claim(path: Path, cache: Path | None = None, overwrite: bool = False) -> Iterator[OutputFolder]:
     """Hold the folder against other runs. A run that fails before it delivers anything leaves nothing behind."""
     state = path / STATE
-    made = [folder for folder in (state, *state.parents) if not folder.exists()]
+    new_folders = [folder for folder in (state, *state.parents) if not folder.exists()]
     own_cache = cache if cache and cache.parent == path else None
-    had_cache = own_cache and own_cache.exists()
+    new_cache = own_cache if own_cache and not own_cache.exists() else None
     try:
         state.mkdir(parents=True, exist_ok=True)
         with FileLock(state / "lock", timeout=0):
-            shutil.rmtree(state / "scratch", ignore_errors=True)
-            (state / "scratch").mkdir(exist_ok=True)
-            for leftover in (
-                *state.rglob(f"*{PARTIAL_SUFFIX}"),
-                *(own_cache.glob(f"*/*{PARTIAL_SUFFIX}") if own_cache else ()),
-            ):
-                leftover.unlink()
+            _clear_leftovers(state, own_cache)
             folder = OutputFolder(path, overwrite)
             try:
                 yield folder
             except ValueError:  # bad input or settings; after any other stop, the granules let the run resume
-                if made and not folder.records:
-                    shutil.rmtree(state, ignore_errors=True)
-                    if own_cache and not had_cache:
-                        shutil.rmtree(own_cache, ignore_errors=True)
-                    for created in made[1:]:
-                        with suppress(OSError):
-                            created.rmdir()
+                if new_folders and not folder.records:
+                    _remove_new(new_folders, new_cache)
                 raise
     except Timeout:
         raise OutputError(f"Another rsseg run is writing to {path}. Wait for it, or choose another `output`.") from None
@@ -191,3 +209,52 @@ def claim(path: Path, cache: Path | None = None, overwrite: bool = False) -> Ite
             f"Cannot write {error.filename or path}: {error.strerror or error}. Mend that and run again; "
             "finished work is kept."
         ) from error
+
+
+def _clear_leftovers(state: Path, own_cache: Path | None) -> None:
+    """Remove what a killed run left half written. A cache elsewhere may be in use by other runs."""
+    shutil.rmtree(state / "scratch", ignore_errors=True)
+    (state / "scratch").mkdir(exist_ok=True)
+    leftovers = list(state.rglob(f"*{PARTIAL_SUFFIX}"))
+    if own_cache:
+        leftovers += own_cache.glob(f"*/*{PARTIAL_SUFFIX}")
+    for leftover in leftovers:
+        leftover.unlink()
+
+
+def _remove_new(new_folders: list[Path], new_cache: Path | None) -> None:
+    """`new_folders` are the state folder and those of its parents that this run made, from the inside out."""
+    state, *parents = new_folders
+    shutil.rmtree(state, ignore_errors=True)
+    if new_cache:
+        shutil.rmtree(new_cache, ignore_errors=True)
+    for parent in parents:
+        with suppress(OSError):  # someone else has put a file there
+            parent.rmdir()
+
+
+def _read_record(path: Path) -> Record:
+    try:
+        record = Record(**read_json(path))
+    except (ValueError, TypeError) as error:
+        raise OutputError(
+            f"{path} is damaged, so the results beside it cannot be trusted. Choose another `output`."
+        ) from error
+    # A folder may come from someone else, and its records must not name files outside it.
+    return replace(record, files=[name for name in record.files if _stays_inside(Path(name))])
+
+
+def _stays_inside(path: Path) -> bool:
+    return not path.is_absolute() and ".." not in path.parts
+
+
+def _stamp(path: Path) -> list[int]:
+    return [path.stat().st_mtime_ns, _checksum(path)]
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        for part in iter(partial(file.read, _CHECKSUM_BYTES_A_READ), b""):
+            checksum = zlib.crc32(part, checksum)
+    return checksum

@@ -1,23 +1,40 @@
-"""Paints each scene and publishes its files, then those of the whole run. Files that are current stay as they are."""
+"""Paints each scene and publishes its files, then the tables and products of the whole run.
+
+`Delivery` is the entry point: `scene` paints and counts one scene, and `finish` assesses all of them together, as
+clusters are matched to a reference once for the whole batch. Only what is stale is redone:
+
+    work                 is kept as                            and is redone when these change
+    a scene's rasters    the group `maps/<scene>`              model, legend, input, products, sieve, regions
+    its counts           `.rsseg/counts/`                      its rasters, the reference, the samples
+    its tables           the group `tables/<scene>`            any figure in them
+    the run's files      `run`, and a group for each product   always
+
+No table or report.json is ever read back; they are the user's.
+"""
 
 from __future__ import annotations
 
+import json
 import shutil
 import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TypedDict, cast
 
 import numba
 import numpy
 import rasterio
 
-from rsseg.assess.batch import BatchAssessment, MappedScene, assess_batch
+from rsseg.assess.assessment import areas_of
+from rsseg.assess.batch import CountedMap, assess_batch
+from rsseg.assess.counts import ClassMap, Counts, Overlays, count_map
 from rsseg.assess.reference import OpenReference
-from rsseg.assess.scene import assess_map
+from rsseg.assess.results import Assessment, ClassArea, LegendFit, SceneReport
 from rsseg.config.load import dump_config
+from rsseg.config.schema import Config
 from rsseg.core.files import Json, key_of, read_json, write_json
 from rsseg.core.workers import Workers
 from rsseg.io.crs import crs_name
@@ -28,16 +45,22 @@ from rsseg.model.format.archive import save_model
 from rsseg.model.legend import Styling
 from rsseg.model.model import Model
 from rsseg.model.predict import ScenePainter
-from rsseg.pipeline import notes
-from rsseg.pipeline.batch import Batch
+from rsseg.model.surveyed import Granulated, Surveyed
 from rsseg.pipeline.folder import ASSESSMENT, OutputFolder, Record
+from rsseg.pipeline.result import run_notes
+from rsseg.products.base import MAP_FILE, RunResults, SceneJob, SceneResult
+from rsseg.products.catalogue import REPORT_FILE, run_products, scene_products
 from rsseg.products.rasters import write_maps
 from rsseg.products.tables import write_changes, write_summary, write_tables
-from rsseg.scenes.bands import listing
 from rsseg.version import __version__
 
-MODEL_FILE, MAP_FILE, CONFIG_FILE = "model.rsseg", "landcover.tif", "config.yaml"
-MODEL, RUN = "model", "run"
+MODEL_FILE = "model.rsseg"
+CONFIG_FILE = "config.yaml"
+SUMMARY_FILE = "summary.csv"
+MODEL = "model"
+"""The group of the model file."""
+RUN = "run"
+"""The group of the resolved config and the whole run's tables."""
 VERSIONS = {
     "rsseg": __version__,
     "gdal": rasterio.__gdal_version__,
@@ -47,213 +70,314 @@ VERSIONS = {
 
 
 def maps_of(scene: str) -> str:
+    """The group of a scene's rasters and polygons."""
     return f"maps/{scene}"
 
 
 def tables_of(scene: str) -> str:
+    """The group of a scene's tables and report.json."""
     return f"tables/{scene}"
+
+
+class Findings(TypedDict):
+    """What painting learnt of a scene. It is kept among the facts of the maps' record."""
+
+    legend_fit: LegendFit
+    validity: Json
+    seconds: float
+
+
+@dataclass(frozen=True)
+class MappedScene:
+    """A scene whose rasters are published and counted."""
+
+    counts: Counts
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """What a finished delivery hands to `RunResult`, with the figures as plain JSON."""
+
+    maps: dict[str, Path]
+    report: Path | None
+    reports: dict[str, Json]
+    pooled: Json
+    notes: list[str]
+    """On the scenes and classes. Those on the reference are in `pooled`."""
+    seconds: float
+    """Spent on painting, whether now or in the run whose maps were reused."""
 
 
 @dataclass
 class Delivery:
-    batch: Batch
+    """Fills an output folder with one model's results."""
+
     folder: OutputFolder
+    config: Config
+    scenes: Mapping[str, Surveyed]
+    granulate: Callable[[str, Workers], Granulated]
+    """Gives the named scene's granules. It is called only for scenes that must be painted."""
     model: Model
     styling: Styling
     reference: OpenReference
     regions: Regions | None
     samples: Labels | None
     fit_seconds: float
-    _begun: bool = False
+    _has_begun: bool = False
     _beginning: Lock = field(default_factory=Lock)
 
     @cached_property
     def legend_key(self) -> str:
+        """Equal for maps whose values mean the same."""
         return key_of(self.model.key, self.styling.legend, self.styling.class_of_cluster)
 
     def outdated_groups(self) -> list[str]:
         """Those that would otherwise stand beside the new results under another legend, or for a changed scene."""
         outdated = []
         for group, record in self.folder.records.items():
-            if "legend" in record.facts:
-                surveyed = self.batch.scenes.get(record.facts["scene"])
-                is_changed = surveyed and surveyed.key != record.facts["input"]
-                outdated += [group] if is_changed or record.facts["legend"] != self.legend_key else []
+            if "legend" not in record.facts:
+                continue
+            surveyed = self.scenes.get(record.facts["scene"])
+            has_changed = surveyed is not None and surveyed.key != record.facts["input"]
+            if has_changed or record.facts["legend"] != self.legend_key:
+                outdated.append(group)
         return outdated
 
-    def scene(self, name: str, workers: Workers) -> None:
-        config, scene_key = self.batch.config, self.batch.scenes[name].key
-        products: list[str] = sorted(set(config.products) - {"mosaic"})
+    def scene(self, name: str, workers: Workers) -> MappedScene:
+        """Paint, count and publish one scene, or reuse what is current. Several may run side by side."""
+        product_names = sorted(product.name for product in scene_products(self.config.products))
         regions_key = self.regions and self.regions.fingerprint
-        key = key_of(__version__, self.legend_key, scene_key, products, config.min_area_ha, regions_key)
-        tables_key = key_of(key, self.reference.fingerprint, self.samples and self.samples.fingerprint)
-        facts = {"model": self.model.key, "legend": self.legend_key, "scene": name, "input": scene_key}
-        maps, quiet = self.folder.current(maps_of(name), key), workers.quiet
-        if maps and self.folder.current(tables_of(name), tables_key):
-            return workers.on_progress(1)
-        with self.folder.scratch() as staged, self.folder.scratch() as scratch:
-            classes = self.folder.path / name / MAP_FILE
-            if not maps:
-                self.folder.require_unedited(maps_of(name))
-                classes, findings = self._paint(name, products, staged, scratch, workers)
-                maps = Record(maps_of(name), key, facts | findings)
-            assessment = assess_map(
-                classes,
-                self.styling.legend,
-                reference=self.reference,
-                regions=self.regions,
-                samples=self.samples,
-                workers=quiet,
-            )
-            self._begin()
-            if any(staged.iterdir()):
-                self.folder.withdraw(tables_of(name))
-                self.folder.publish(maps, staged, name)
-        self._publish_tables(Record(tables_of(name), tables_key, facts), self._report(name, assessment, maps.facts))
+        input_key = self.scenes[name].key
+        key = key_of(__version__, self.legend_key, input_key, product_names, self.config.min_area_ha, regions_key)
+        record = self.folder.current(maps_of(name), key)
+        if record is None:
+            return self._map_anew(name, key, workers)
+        counts = self._saved_counts(name, key, self._overlays_key)
+        if counts is None:
+            counts = self._count(name, key, self._map_path(name), workers.quiet)
+        workers.on_progress(1)
+        return MappedScene(counts, cast(Findings, record.facts))
 
-    def finish(self) -> BatchAssessment:
+    def finish(
+        self, mapped: Mapping[str, MappedScene], failures: Mapping[str, str], notes: Sequence[str], workers: Workers
+    ) -> Delivered:
+        """Assess the `mapped` scenes, in input order, and publish their tables and the whole run's files.
+
+        `failures` are the other scenes' causes, and `notes` are those of earlier stages, for the report.
+        """
         self._begin()
-        names, legend, config = list(self.batch.scenes), self.styling.legend, self.batch.config
-        reports = {name: read_json(self.folder.path / name / "report.json") for name in names}
-        mapped = [MappedScene(name, self.folder.path / name / MAP_FILE, report) for name, report in reports.items()]
-        whole = assess_batch(
-            mapped,
-            legend,
-            reference=self.reference,
-            regions=self.regions,
-            samples=self.samples,
-            workers=self.batch.workers,
+        legend = self.styling.legend
+        counted = [CountedMap(name, self._map_path(name), scene.counts) for name, scene in mapped.items()]
+        assessed = assess_batch(counted, legend, self.reference, self._overlays, workers)
+        reports = {name: self._report(name, assessed.scenes[name], scene.findings) for name, scene in mapped.items()}
+        for name, report in reports.items():
+            self._publish_tables(name, report)
+
+        earlier = self._earlier_areas(mapped, workers)
+        own_notes = run_notes(reports.values(), assessed.pooled, list(earlier))
+        results = RunResults(
+            output=self.folder.path,
+            legend=legend,
+            scenes={name: SceneResult(self._map_path(name), reports[name], self._kept(name)) for name in mapped},
+            failures=failures,
+            pooled=assessed.pooled,
+            changes=assessed.changes,
+            fit=self._fit_record([*notes, *own_notes]),
+            settings=self._settings(),
         )
-        for name, assessment in whole.scenes.items():
-            if reports[name] != (revised := reports[name] | assessment):
-                self._publish_tables(self.folder.records[tables_of(name)], revised)
-            whole.scenes[name] = revised
-        self.batch.notes += [note for report in whole.scenes.values() for note in notes.of_scene(report)]
-        self.batch.notes += notes.of_classes(whole.pooled)
-        if earlier := self._earlier_reports():
-            self.batch.notes.append(
-                f"The maps of {listing(list(earlier))} are from an earlier run under this legend, and are unchanged. "
-                "summary.csv lists them; the report and the totals do not."
-            )
-
-        with self.folder.scratch() as staged:
-            # A relative `output` lets the folder be moved.
-            settings = dump_config(config.model_copy(update={"output": "."}))
-            (staged / ("config.resolved.yaml" if self.folder.is_foreign(CONFIG_FILE) else CONFIG_FILE)).write_text(
-                settings, "utf-8"
-            )
-            write_summary(staged / "summary.csv", earlier | whole.scenes, self.batch.failures)
-            if len(names) > 1:
-                write_tables(staged, whole.pooled)
-            if whole.changes:
-                write_changes(staged / "changes.csv", whole.changes)
-            if "report" in config.products:
-                self._write_page(staged / "report.html", whole, settings)
-            self.folder.publish(Record(RUN, self.legend_key, {"model": self.model.key}), staged)
-        self.folder.withdraw("mosaic")
-        if "mosaic" in config.products:
-            self._publish_mosaic([scene.map_path for scene in mapped])
-        return whole
-
-    def _earlier_reports(self) -> dict[str, Json]:
-        names = sorted(
-            name
-            for record in self.folder.records.values()
-            if record.group == tables_of(name := record.facts.get("scene", ""))
-            and name not in self.batch.scenes
-            and record.key
-            and self.folder.current(record.group, record.key)
+        self._publish_run(results, earlier)
+        return Delivered(
+            maps={name: self._map_path(name) for name in mapped},
+            report=self.folder.path / REPORT_FILE if self.folder.owns(REPORT_FILE) else None,
+            reports={name: _as_json(report) for name, report in reports.items()},
+            pooled=_as_json(assessed.pooled),
+            notes=own_notes,
+            seconds=sum(scene.findings["seconds"] for scene in mapped.values()),
         )
-        return {name: read_json(self.folder.path / name / "report.json") for name in names}
 
-    def _begin(self) -> None:
-        """Clear what is outdated only now that there is something to put in its place."""
-        with self._beginning:
-            if self._begun:
-                return
-            self.folder.withdraw(ASSESSMENT)
-            if outdated := self.outdated_groups():
-                groups = [RUN, "mosaic", *sorted(outdated, reverse=True)]
-                for group in groups:
-                    self.folder.require_unedited(group)
-                for group in groups:
-                    self.folder.withdraw(group)
-            given, own = self.batch.config.model, self.folder.path / MODEL_FILE
-            is_saved = (
-                self.folder.current(MODEL, self.model.key)
-                and not self.batch.config.legend
-                and not self.folder.is_edited(MODEL_FILE)
-            )
-            if not is_saved and not (given and not self.batch.config.legend and own.exists() and own.samefile(given)):
-                with self.folder.scratch() as staged:
-                    save_model(self.model, staged / MODEL_FILE)
-                    self.folder.publish(
-                        Record(MODEL, self.model.key, {"model": self.model.key, "seconds": self.fit_seconds}), staged
-                    )
-            self._begun = True
+    # The model and the config
 
-    def _paint(
-        self, name: str, products: list[str], staged: Path, scratch: Path, workers: Workers
-    ) -> tuple[Path, Json]:
-        config, legend = self.batch.config, self.styling.legend
-        granulated = self.batch.granulate(name, workers.quiet)
+    def _paint(self, name: str, staged: Path, scratch: Path, kept: Path, workers: Workers) -> tuple[Path, Findings]:
+        """Write a scene's files into `staged`. Returns the copy of its map in `scratch`, and the findings."""
+        granulated = self.granulate(name, workers.quiet)
         started = time.perf_counter()
         adapted = workers.call(adapt_to_scene, self.model, granulated, self.regions)
-        findings: Json = {"legend_fit": adapted.legend_fit, "validity": adapted.validity}
         painter = ScenePainter.of(self.model, adapted, granulated.store, self.styling)
-        classes = write_maps(
-            painter, granulated.scene.grid, legend, products, config.min_area_ha, staged, scratch, workers
-        )
-        findings["seconds"] = time.perf_counter() - started
-        if "report" in products:
-            from rsseg.products.report.pictures import draw_scene
-
-            self._begin()
-            draw_scene(granulated.scene, classes, legend, self._pictures(name), scratch, workers.quiet)
-        if not config.compute.keep_cache:
+        job = SceneJob(painter, granulated.scene.grid, self.styling.legend, staged, scratch, kept, granulated.scene)
+        write_maps(job, scene_products(self.config.products), self.config.min_area_ha, workers)
+        seconds = time.perf_counter() - started
+        if not self.config.compute.keep_cache:
             shutil.rmtree(granulated.store.folder, ignore_errors=True)
-        return classes, findings
+        legend_fit = cast(LegendFit, adapted.legend_fit)
+        return job.classes.vrt, {"legend_fit": legend_fit, "validity": adapted.validity, "seconds": seconds}
 
-    def _pictures(self, name: str) -> Path:
+    def _save_model(self) -> None:
+        """Publish the model, unless the folder holds it already and the config gives it no legend."""
+        path = self.folder.path / MODEL_FILE
+        is_saved = self.folder.current(MODEL, self.model.key) and not self.folder.is_edited(MODEL_FILE)
+        is_given = self.config.model and path.exists() and path.samefile(self.config.model)
+        if (is_saved or is_given) and not self.config.legend:
+            return
+        with self.folder.scratch() as staged:
+            save_model(self.model, staged / MODEL_FILE)
+            facts = {"model": self.model.key, "seconds": self.fit_seconds}
+            self.folder.publish(Record(MODEL, self.model.key, facts), staged)
+
+    def _settings(self) -> str:
+        """The resolved config, as YAML. A relative `output` lets the folder be moved."""
+        return dump_config(self.config.model_copy(update={"output": "."}))
+
+    def _fit_record(self, notes: Sequence[str] = ()) -> Json:
+        record = self.model.diagnostics
+        return record | {"spectra": self.styling.spectra, "notes": [*record["notes"], *notes]}
+
+    # One scene
+
+    def _map_anew(self, name: str, key: str, workers: Workers) -> MappedScene:
+        self.folder.require_unedited(maps_of(name))
+        with self.folder.scratch() as staged, self.folder.scratch() as scratch:
+            kept = scratch / "kept"
+            kept.mkdir()
+            quick_map, findings = self._paint(name, staged, scratch, kept, workers)
+            counts = self._count(name, key, quick_map, workers.quiet)
+            self._begin()
+            self.folder.withdraw(tables_of(name))
+            # The old maps must not pass for current beside what is kept of the new ones.
+            self.folder.mark_unfinished(maps_of(name))
+            shutil.rmtree(self._kept(name), ignore_errors=True)
+            self._kept(name).parent.mkdir(exist_ok=True)
+            kept.replace(self._kept(name))
+            self.folder.publish(Record(maps_of(name), key, {**self._facts(name), **findings}), staged, name)
+        return MappedScene(counts, findings)
+
+    def _facts(self, name: str) -> Json:
+        """What later runs need, to tell whether a scene's files may stand beside theirs."""
+        return {"model": self.model.key, "legend": self.legend_key, "scene": name, "input": self.scenes[name].key}
+
+    def _map_path(self, name: str) -> Path:
+        return self.folder.path / name / MAP_FILE
+
+    def _kept(self, name: str) -> Path:
+        """What the scene's products keep for the run's, such as the report's pictures."""
         return self.folder.private("pictures", name)
 
-    def _report(self, name: str, assessment: Json, findings: Json) -> Json:
-        surveyed = self.batch.scenes[name]
-        scene, grid = surveyed.scene, surveyed.scene.grid
-        about = {
-            "name": name,
-            "source": scene.source,
-            "width": grid.width,
-            "height": grid.height,
-            "crs": crs_name(grid.crs) if grid.crs else None,
-            "bands": list(scene.band_names),
-            "notes": list(scene.notes),
-            "cloud_pct": None if surveyed.cloud_share is None else 100 * surveyed.cloud_share,
+    def _report(self, name: str, assessment: Assessment, findings: Findings) -> SceneReport:
+        surveyed = self.scenes[name]
+        scene = surveyed.scene
+        fit = self._fit_record()
+        return {
+            "scene": {
+                "name": name,
+                "source": scene.source,
+                "width": scene.grid.width,
+                "height": scene.grid.height,
+                "crs": crs_name(scene.grid.crs) if scene.grid.crs else None,
+                "bands": list(scene.band_names),
+                "notes": list(scene.notes),
+                "cloud_pct": None if surveyed.cloud_share is None else 100 * surveyed.cloud_share,
+            },
+            **assessment,
+            "legend_fit": findings["legend_fit"],
+            "validity": findings["validity"],
+            "convergence": fit.get("convergence"),
+            "class_count": fit.get("class_count"),
+            "versions": VERSIONS,
         }
-        fit = {key: findings[key] for key in ("legend_fit", "validity")}
-        of_model = {key: self.model.diagnostics.get(key) for key in ("convergence", "class_count")}
-        return {"scene": about, **assessment, **fit, **of_model, "versions": VERSIONS}
 
-    def _publish_tables(self, record: Record, report: Json) -> None:
+    def _publish_tables(self, name: str, report: SceneReport) -> None:
+        key = key_of(report)
+        if self.folder.current(tables_of(name), key):
+            return
         with self.folder.scratch() as staged:
             write_tables(staged, report)
             write_json(staged / "report.json", report)
-            self.folder.publish(record, staged, record.facts["scene"])
+            self.folder.publish(Record(tables_of(name), key, self._facts(name)), staged, name)
 
-    def _write_page(self, path: Path, whole: BatchAssessment, settings: str) -> None:
-        from rsseg.products.report.page import SceneEntry, write_report
+    # Counts
 
-        entries = [SceneEntry(name, report, self._pictures(name)) for name, report in whole.scenes.items()]
-        entries += [SceneEntry(name, error=cause) for name, cause in sorted(self.batch.failures.items())]
-        fit = self.model.diagnostics | {
-            "spectra": self.styling.spectra,
-            "notes": self.model.diagnostics["notes"] + self.batch.notes,
-        }
-        write_report(path, entries, fit=fit, settings=settings, pooled=whole.pooled, changes=whole.changes)
+    @cached_property
+    def _overlays(self) -> Overlays:
+        return Overlays.of(self.reference.labels, self.regions, self.samples)
 
-    def _publish_mosaic(self, maps: list[Any]) -> None:
-        from rsseg.products.mosaic import write_mosaic
+    @cached_property
+    def _overlays_key(self) -> str:
+        """Regions are part of the maps' key already."""
+        return key_of([labels and labels.fingerprint for labels in (self._overlays.reference, self._overlays.samples)])
 
+    def _counts_path(self, name: str) -> Path:
+        return self.folder.private("counts", f"{key_of(name)}.json")
+
+    def _count(self, name: str, maps_key: str, path: Path, workers: Workers) -> Counts:
+        counts = count_map(ClassMap.open(path, self.styling.legend), self._overlays, workers)
+        saved = {"maps": maps_key, "overlays": self._overlays_key, "counts": counts.to_json()}
+        write_json(self._counts_path(name), saved)
+        return counts
+
+    def _saved_counts(self, name: str, maps_key: str, overlays_key: str | None = None) -> Counts | None:
+        """Those of these maps, if they are there and whole: against these overlays, or by default against any."""
+        try:
+            saved = read_json(self._counts_path(name))
+            is_current = saved["maps"] == maps_key and overlays_key in (None, saved["overlays"])
+            return Counts.from_json(saved["counts"]) if is_current else None
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return None
+
+    def _earlier_areas(self, mapped: Mapping[str, MappedScene], workers: Workers) -> dict[str, list[ClassArea]]:
+        """The class areas of the maps that earlier runs left under this legend, by scene name."""
+        areas = {}
+        for record in list(self.folder.records.values()):
+            name = record.facts.get("scene", "")
+            is_earlier_map = record.group == maps_of(name) and name not in mapped
+            if not (is_earlier_map and record.key and self.folder.current(record.group, record.key)):
+                continue
+            counts = self._saved_counts(name, record.key)
+            if counts is None and not self.folder.is_edited(f"{name}/{MAP_FILE}"):
+                counts = count_map(ClassMap.open(self._map_path(name), self.styling.legend), Overlays(), workers)
+            if counts is not None:
+                areas[name] = areas_of(counts, self.styling.legend)["classes"]
+        return dict(sorted(areas.items()))
+
+    # The whole run
+
+    def _begin(self) -> None:
+        """Clear what is outdated and save the model: once, and only now that there is something to put in its place."""
+        with self._beginning:
+            if self._has_begun:
+                return
+            self.folder.withdraw(ASSESSMENT)
+            outdated = self.outdated_groups()
+            if outdated:
+                # Tables go before the maps that they describe.
+                self.folder.withdraw(RUN, *_product_groups(), *sorted(outdated, reverse=True))
+            self._save_model()
+            self._has_begun = True
+
+    def _publish_run(self, results: RunResults, earlier: dict[str, list[ClassArea]]) -> None:
+        facts = {"model": self.model.key}
+        areas = {name: scene.report["areas"]["classes"] for name, scene in results.scenes.items()}
         with self.folder.scratch() as staged:
-            write_mosaic(staged / "mosaic.vrt", maps, self.styling.legend, self.folder.path)
-            self.folder.publish(Record("mosaic", self.legend_key, {"model": self.model.key}), staged)
+            config_name = "config.resolved.yaml" if self.folder.is_foreign(CONFIG_FILE) else CONFIG_FILE
+            (staged / config_name).write_text(results.settings, "utf-8")
+            write_summary(staged / SUMMARY_FILE, earlier | areas, results.failures)
+            if len(results.scenes) > 1:
+                write_tables(staged, results.pooled)
+            if results.changes:
+                write_changes(staged / "changes.csv", results.changes)
+            self.folder.require_unedited(RUN)
+            self.folder.withdraw(*_product_groups())
+            self.folder.publish(Record(RUN, self.legend_key, facts), staged)
+        for product in run_products(self.config.products):
+            with self.folder.scratch() as staged:
+                product.write(results, staged)
+                self.folder.publish(Record(product.name, self.legend_key, facts), staged)
+
+
+def _product_groups() -> list[str]:
+    """Each product of the whole run is a group of its name, so one that fails takes no other with it."""
+    return [product.name for product in run_products()]
+
+
+def _as_json(figures: Assessment) -> Json:
+    """A copy exactly as a JSON file would give it back."""
+    return json.loads(json.dumps(figures))

@@ -16,7 +16,7 @@ from rsseg.pipeline import overwrite as overwriting
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.folder import OutputFolder, claim
 from rsseg.pipeline.mapper import Plan
-from rsseg.pipeline.outputs import CONFIG_FILE, MAP_FILE, MODEL, MODEL_FILE, Delivery, maps_of
+from rsseg.pipeline.outputs import CONFIG_FILE, MODEL, MODEL_FILE, Delivery
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult
 from rsseg.sources.discover import find_sources
@@ -40,20 +40,31 @@ def run(config: Config, progress: Progress, overwrite: bool = False, config_file
         plan.prepare(batch, cache)
         key = plan.model_key(batch)
         if not overwrite:
-            overwriting.refuse_other_results(folder, batch, key)
-        overwriting.require_room(folder, batch)
+            overwriting.refuse_other_results(folder, key, batch.scenes, batch.failures)
+        overwriting.require_room(folder, config, batch.scenes)
 
         model, seconds = (plan.model, 0.0) if plan.model else _fitted_before(folder, key) or plan.fit(batch, key)
         model = replace(model, legend_entries=tuple(config.legend))
         styling = style(model)
         reference.check_legend(styling.legend)
 
-        delivery = Delivery(batch, folder, model, styling, reference, plan.regions, plan.samples, seconds)
+        delivery = Delivery(
+            folder,
+            config,
+            batch.scenes,
+            batch.granulate,
+            model,
+            styling,
+            reference,
+            plan.regions,
+            plan.samples,
+            seconds,
+        )
         if not overwrite:
             overwriting.refuse_to_strand(delivery)
-        batch.each("Mapping", list(batch.scenes), delivery.scene)
+        mapped = batch.each("Mapping", list(batch.scenes), delivery.scene)
         with progress.stage("Reporting"):
-            whole = delivery.finish()
+            delivered = delivery.finish(mapped, batch.failures, batch.notes, workers)
         if not config.compute.cache:
             _drop_unused_granules(cache, batch)
 
@@ -61,15 +72,15 @@ def run(config: Config, progress: Progress, overwrite: bool = False, config_file
     return RunResult(
         output=output,
         model=output / MODEL_FILE,
-        report=output / "report.html" if "report" in config.products else None,
+        report=delivered.report,
         legend=styling.legend,
-        maps={name: output / name / MAP_FILE for name in batch.scenes},
-        reports=whole.scenes,
-        pooled=whole.pooled,
+        maps=delivered.maps,
+        reports=delivered.reports,
+        pooled=delivered.pooled,
         failures=dict(sorted(batch.failures.items())),
-        notes=[*sample_notes, *model.diagnostics["notes"], *batch.notes, *whole.pooled["notes"]],
+        notes=[*sample_notes, *model.diagnostics["notes"], *batch.notes, *delivered.notes, *delivered.pooled["notes"]],
         fit=model.diagnostics,
-        seconds=seconds + sum(folder.records[maps_of(name)].facts["seconds"] for name in batch.scenes),
+        seconds=seconds + delivered.seconds,
     )
 
 

@@ -50,7 +50,7 @@ def polygons(output):
         ("out/model.rsseg", signal.SIGKILL, -signal.SIGKILL),
         ("s1/landcover.tif", signal.SIGKILL, -signal.SIGKILL),
         ("s1/polygons.gpkg", signal.SIGKILL, -signal.SIGKILL),
-        ("s0/areas.csv", signal.SIGINT, INTERRUPTED),
+        ("s1/landcover.qml", signal.SIGINT, INTERRUPTED),
     ],
     ids=["granules", "painting", "model", "a later map", "half a scene's files", "Ctrl-C"],
 )
