@@ -13,7 +13,6 @@ from pathlib import Path
 from rsseg.assess.area_table import OfficialAreas, read_official_areas
 from rsseg.assess.crosswalk import Classed, Crosswalk, find_classes, join_classes
 from rsseg.config.schema import Reference
-from rsseg.core.files import key_of
 from rsseg.core.grid import Grid
 from rsseg.core.legend import Legend, name_key
 from rsseg.errors import ConfigError, InputError
@@ -35,13 +34,6 @@ class OpenReference:
     def parts(self) -> list[Classed]:
         """The spatial reference and the table, whichever are given."""
         return [part for part in (self.labels, self.table) if part is not None]
-
-    @property
-    def fingerprint(self) -> str:
-        """A key that changes with the files' content and the settings."""
-        table = self.table and (self.table.classes, self.table.regions, self.table.amounts.tolist())
-        identity = (self.labels and self.labels.fingerprint, table, self.crosswalk, self.stratified)
-        return key_of(repr(identity))
 
     @property
     def notes(self) -> list[str]:
