@@ -104,9 +104,9 @@ def compare(
 
     terminal.announce_compiling()
     loaded = _config(config, overrides, workers)
-    rows, failures, files = compare(loaded, _split(methods), _split(classes), terminal.TerminalProgress(), overwrite)
-    terminal.print_comparison(rows, failures, files)
-    if failures or any(row["error"] for row in rows):
+    comparison = compare(loaded, _split(methods), _split(classes), terminal.TerminalProgress(), overwrite)
+    terminal.print_comparison(comparison)
+    if comparison.failures or any(trial.error for trial in comparison.trials):
         raise typer.Exit(SOME_SCENES_FAILED)
 
 

@@ -5,8 +5,7 @@ All of it goes to stderr, and users' text is never read as markup. Python caller
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -17,6 +16,9 @@ from rich.text import Text
 from rsseg.assess.results import Assessment, ClassArea
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult
+
+if TYPE_CHECKING:
+    from rsseg.pipeline.compare import Comparison
 
 _MAX_NOTES = 20
 """A large batch has more than a terminal can show."""
@@ -92,16 +94,15 @@ def print_assessment(assessment: Assessment, notes: list[str]) -> None:
         console.print(f"... and {len(notes) - _MAX_NOTES} more notes, in the scenes' report.json.", style="dim")
 
 
-def print_comparison(rows: list[dict[str, Any]], failures: dict[str, str], files: list[Path]) -> None:
-    """Show a row for each run of a comparison, then the scenes and methods that failed, and the files written."""
+def print_comparison(comparison: "Comparison") -> None:
+    """Show a row for each trial, then the scenes and methods that failed, and the files written."""
+    trials, failures, files = comparison
     table = Table("method", "classes", "difference rate", "accuracy", "seconds", box=None, header_style="dim")
-    for row in rows:
-        rate = (row.get("difference_rate") or {}).get("total")
-        accuracy = (row.get("accuracy") or {}).get("overall")
-        figures = ("-" if figure is None else f"{figure:.1f}" for figure in (rate, accuracy, row.get("seconds")))
-        table.add_row(row["method"], str(row["classes"]), *figures)
+    for trial in trials:
+        figures = (trial.figure("difference_rate", "total"), trial.figure("accuracy", "overall"), trial.seconds)
+        table.add_row(trial.method, str(trial.classes), *("-" if one is None else f"{one:.1f}" for one in figures))
     console.print("", table, "")
-    _print_failures(failures | {row["method"]: row["error"] for row in rows if row["error"]})
+    _print_failures(failures | {trial.method: trial.error for trial in trials if trial.error})
     console.print(f"Wrote {' and '.join(map(str, files))}", style="bold")
 
 

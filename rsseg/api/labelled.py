@@ -1,7 +1,10 @@
-"""Mapping an xarray DataArray, with the pipeline's own stages and no output folder."""
+"""`rsseg.segment`: maps an xarray DataArray through the same `Mapper` as the command line, with no output folder.
+
+The granules go to a temporary folder, and the result is held in memory.
+"""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,23 +13,26 @@ import numpy as np
 import rioxarray  # noqa: F401 (gives xarray its `.rio`)
 import xarray as xr
 from affine import Affine
+from numpy.typing import NDArray
 
-from rsseg.config.load import load_config
-from rsseg.config.schema import Clustering
+from rsseg.config.load import load_settings
+from rsseg.config.schema import Clustering, ImageSettings, ReadSettings
 from rsseg.core.grid import Box, Grid
-from rsseg.core.workers import start_workers
+from rsseg.core.legend import Legend
+from rsseg.core.workers import Workers, start_workers
 from rsseg.errors import ConfigError, InputError
 from rsseg.io.cache import decoding_session
-from rsseg.model.adapt import adapt_to_scene
 from rsseg.model.legend import style
-from rsseg.model.predict import ScenePainter
+from rsseg.model.painted import Painter
 from rsseg.pipeline.batch import Batch
-from rsseg.pipeline.mapper import Plan
+from rsseg.pipeline.mapper import Mapper
+from rsseg.pipeline.plan import Plan
 from rsseg.pipeline.progress import Progress
 from rsseg.scenes.array import ArrayScene
 
 _SECTIONS = ("bands", "nodata", "features", "granules", "sites", "samples", "model", "legend")
 _SPATIAL_NAMES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("row", "col"))
+_DEFAULT_CLASSES = 6
 
 
 def segment(
@@ -45,54 +51,67 @@ def segment(
     Returns `landcover` (y, x), with 0 for nodata, and `membership` (class, y, x), with NaN for nodata. Both are in
     memory; a Dask array is computed tile by tile.
     """
-    if unknown := set(settings) - {*_SECTIONS, *Clustering.model_fields}:
-        raise ConfigError(
-            f"segment() has no setting {min(unknown)}; it takes {', '.join([*Clustering.model_fields, *_SECTIONS])}."
-        )
-    if classes is None and settings.get("samples") is None and settings.get("model") is None:
-        classes = 6
+    checked = _checked(classes, settings)
     image = _bands_first(image)
     if isinstance(mask, xr.DataArray):
         mask = mask.transpose(*image.dims[-2:])
     with tempfile.TemporaryDirectory() as cache, start_workers(workers) as pool, decoding_session():
-        clustering = {name: value for name, value in settings.items() if name not in _SECTIONS} | {"classes": classes}
-        sections = {name: value for name, value in settings.items() if name in _SECTIONS}
-        config = load_config({"inputs": cache, "output": cache, "clustering": clustering, **sections})
-        plan, batch = Plan.of(config), Batch(config, pool, Progress())
-        scene = _scene_of(image, mask, config.bands, config.nodata)
-        batch.survey([scene], plan.model)
-        plan.prepare(batch, Path(cache))
-        model = plan.model or plan.fit(batch, "")[0]
-        styling, granulated = (
-            style(replace(model, legend_entries=tuple(plan.config.legend))),
-            batch.granulate(scene.name, pool),
-        )
-        painter = ScenePainter.of(model, adapt_to_scene(model, granulated, plan.regions), granulated.store, styling)
-        landcover = np.empty(scene.grid.box.shape, np.uint8)
-        membership = np.empty((len(styling.legend), *landcover.shape), np.float32)
+        plan = Plan.of(checked)
+        scene = _scene_of(image, mask, checked)
+        mapper = Mapper(plan, Path(cache), pool, Progress())
+        batch, notes = mapper.plan_granules(mapper.survey(Batch({scene.name: scene})))
+        model = plan.model or mapper.fit(mapper.training_set(mapper.granulate(batch)), plan.samples)
+        styling = style(model)
+        prediction = mapper.predict(model, styling, batch.scenes[scene.name])
+        landcover, membership = _painted(prediction.painter, scene.grid, len(styling.legend), pool)
 
-        def paint(box: Box) -> None:
-            tile, (rows, columns) = painter(box), box.within(scene.grid.box)
-            tile.memberships[:, 0] = np.nan
-            landcover[rows, columns] = tile.values.take(tile.unit_of_pixel)
-            for plane, by_unit in zip(membership, tile.memberships, strict=True):
-                plane[rows, columns] = by_unit.take(tile.unit_of_pixel)
+    result = _dataset(image, scene.grid, styling.legend, landcover, membership)
+    result.attrs["notes"] = " ".join([*scene.notes, *model.diagnostics["notes"], *notes])
+    return result
 
-        list(pool.map(paint, painter.boxes))
 
+def _checked(classes: int | str | None, settings: Mapping[str, Any]) -> ImageSettings:
+    known = [*Clustering.model_fields, *_SECTIONS]
+    if unknown := set(settings) - set(known):
+        raise ConfigError(f"segment() has no setting {min(unknown)}; it takes {', '.join(known)}.")
+    if classes is None and settings.get("samples") is None and settings.get("model") is None:
+        classes = _DEFAULT_CLASSES
+    sections = {name: value for name, value in settings.items() if name in _SECTIONS}
+    clustering = {name: value for name, value in settings.items() if name not in _SECTIONS}
+    return load_settings(ImageSettings, sections | {"clustering": clustering | {"classes": classes}})
+
+
+def _painted(painter: Painter, grid: Grid, classes: int, workers: Workers) -> tuple[NDArray, NDArray]:
+    """The whole scene's class values and memberships."""
+    landcover = np.empty(grid.box.shape, np.uint8)
+    membership = np.empty((classes, *grid.box.shape), np.float32)
+
+    def paint(box: Box) -> None:
+        tile = painter(box)
+        tile.memberships[:, 0] = np.nan
+        place = box.within(grid.box)
+        landcover[place] = tile.values.take(tile.unit_of_pixel)
+        for plane, by_unit in zip(membership, tile.memberships, strict=True):
+            plane[place] = by_unit.take(tile.unit_of_pixel)
+
+    list(workers.map(paint, painter.boxes))
+    return landcover, membership
+
+
+def _dataset(image: xr.DataArray, grid: Grid, legend: Legend, landcover: NDArray, membership: NDArray) -> xr.Dataset:
+    """The result, on the image's own coordinates."""
     place = image.dims[-2:]
     coordinates = {name: values for name, values in image.coords.items() if set(values.dims) <= set(place)}
-    coordinates["class"] = xr.DataArray([entry.value for entry in styling.legend], dims="class")
-    coordinates["class_name"] = xr.DataArray([entry.name for entry in styling.legend], dims="class")
-    coordinates["class_color"] = xr.DataArray([entry.color for entry in styling.legend], dims="class")
+    coordinates["class"] = xr.DataArray([entry.value for entry in legend], dims="class")
+    coordinates["class_name"] = xr.DataArray([entry.name for entry in legend], dims="class")
+    coordinates["class_color"] = xr.DataArray([entry.color for entry in legend], dims="class")
     result = xr.Dataset({"landcover": (place, landcover), "membership": (("class", *place), membership)}, coordinates)
     result["landcover"].rio.write_nodata(0, inplace=True)
     result["membership"].rio.write_nodata(np.nan, inplace=True)
-    result.attrs["notes"] = " ".join([*scene.notes, *model.diagnostics["notes"], *batch.notes])
-    if not scene.grid.crs:
+    if not grid.crs:
         return result
-    result = result.rio.set_spatial_dims(place[1], place[0]).rio.write_crs(scene.grid.crs)
-    return result.rio.write_transform(scene.grid.transform)
+    result = result.rio.set_spatial_dims(place[1], place[0]).rio.write_crs(grid.crs)
+    return result.rio.write_transform(grid.transform)
 
 
 def _bands_first(image: xr.DataArray) -> xr.DataArray:
@@ -111,7 +130,7 @@ def _bands_first(image: xr.DataArray) -> xr.DataArray:
     return image
 
 
-def _scene_of(image: xr.DataArray, mask: Any, bands: Sequence[int | str] | None, nodata: Any) -> ArrayScene:
+def _scene_of(image: xr.DataArray, mask: Any, reading: ReadSettings) -> ArrayScene:
     rows, columns = image.dims[-2:]
     placed = image.rio.set_spatial_dims(columns, rows, inplace=False)
     has_coordinates = rows in image.coords and columns in image.coords
@@ -121,10 +140,13 @@ def _scene_of(image: xr.DataArray, mask: Any, bands: Sequence[int | str] | None,
         placed.rio.transform(recalc=True) if has_coordinates else Affine.identity(),
         placed.rio.crs,
     )
-    nodata = image.rio.nodata if nodata is None else nodata
-    scene = ArrayScene.of(image.data, band_names=_band_names(image), grid=grid, nodata=nodata, mask=mask, bands=bands)
+    nodata = image.rio.nodata if reading.nodata is None else reading.nodata
+    scene = ArrayScene.of(
+        image.data, band_names=_band_names(image), grid=grid, nodata=nodata, mask=mask, bands=reading.bands
+    )
     # rioxarray leaves these in the attributes where it has not applied them.
-    scale, offset = float(image.attrs.get("scale_factor", 1)), float(image.attrs.get("add_offset", 0))
+    scale = float(image.attrs.get("scale_factor", 1))
+    offset = float(image.attrs.get("add_offset", 0))
     return replace(scene, bands=tuple(replace(band, scale=scale, offset=offset) for band in scene.bands))
 
 

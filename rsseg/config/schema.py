@@ -1,6 +1,6 @@
 """Defines every setting once: its type, default, bounds and description.
 
-`Config` is a whole run's settings. The layers that read scenes take only its bases, `InputSettings` and `ReadSettings`.
+`Config` is a whole run's settings. Lower layers take only its bases, such as `ReadSettings` and `MapSettings`.
 The descriptions become docs/config.md, the editor's schema and the comments of `rsseg init`.
 """
 
@@ -261,11 +261,9 @@ class InputSettings(ReadSettings, _SceneList):
         return ReadSettings.model_construct(bands=self.bands, nodata=self.nodata, aoi=self.aoi)
 
 
-class DraftConfig(InputSettings):
-    """Any of a run's settings, before the output folder and the classes are chosen."""
+class MapSettings(Section):
+    """What decides a scene's classes, wherever the scene comes from and the map goes."""
 
-    output: Location | None = None
-    """The folder for the results."""
     features: Features = Features()
     """What is clustered."""
     granules: Granules = Granules()
@@ -280,6 +278,32 @@ class DraftConfig(InputSettings):
     """A saved model, whose classes are kept instead of fitting new ones."""
     legend: list[LegendEntry] = []
     """Names, values, colours and merges of classes."""
+
+    def with_classes(self) -> Self:
+        """These settings, if they say which classes to map."""
+        if self.clustering.classes is None and self.samples is None and self.model is None:
+            raise ValueError("say which classes to map, with one of `clustering.classes`, `samples` and `model`")
+        if self.model is None and any(entry.clusters for entry in self.legend):
+            raise ValueError(
+                "`legend.clusters` needs `model`, because a new fit numbers its clusters anew; "
+                "map once without them, then set `model` to the model.rsseg of that run"
+            )
+        return self
+
+
+class ImageSettings(MapSettings, ReadSettings):
+    """The settings for one image in memory."""
+
+    @model_validator(mode="after")
+    def _has_classes(self) -> Self:
+        return self.with_classes()
+
+
+class DraftConfig(MapSettings, InputSettings):
+    """Any of a run's settings, before the output folder and the classes are chosen."""
+
+    output: Location | None = None
+    """The folder for the results."""
     reference: Annotated[Reference, BeforeValidator(short_for("path"))] | None = None
     """What to judge the map against."""
     products: Annotated[list[Product], BeforeValidator(listed)] = ["report"]
@@ -314,11 +338,4 @@ class Config(DraftConfig):
 
     @model_validator(mode="after")
     def _has_classes(self) -> Self:
-        if self.clustering.classes is None and self.samples is None and self.model is None:
-            raise ValueError("say which classes to map, with one of `clustering.classes`, `samples` and `model`")
-        if self.model is None and any(entry.clusters for entry in self.legend):
-            raise ValueError(
-                "`legend.clusters` needs `model`, because a new fit numbers its clusters anew; "
-                "map once without them, then set `model` to the model.rsseg of that run"
-            )
-        return self
+        return self.with_classes()

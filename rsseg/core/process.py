@@ -1,7 +1,7 @@
-"""Process-wide settings that make a run faster.
+"""Process-wide settings: those that the command line keeps for good, and a way to hold others only during a run.
 
-The command line owns its process and calls `tune`; the Python API does not, and leaves these alone. They must be made
-before NumPy and GDAL are loaded, so this module imports neither. None of them changes a result.
+The command line owns its process and calls `tune`, for speed alone; the Python API does not. That must happen before
+NumPy and GDAL are loaded, so this module imports neither. `SharedContext` serves runs that overlap in threads.
 """
 
 import ctypes
@@ -9,6 +9,9 @@ import gc
 import os
 import platform
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from threading import RLock
 
 _BLAS_THREADS = 1
 """rsseg runs one task a core."""
@@ -43,3 +46,31 @@ def tune() -> None:
         libc.mallopt(_M_ARENA_MAX, _ARENAS)
         libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE_BYTES)
+
+
+class SharedContext:
+    """A process-wide context that threads may enter at once: the first to enter opens it, and the last closes it."""
+
+    def __init__(self, open_context: Callable[[], AbstractContextManager[object]]) -> None:
+        self._open_context = open_context
+        self._lock = RLock()
+        self._users = 0
+        self._stack = ExitStack()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._stack.enter_context(self._open_context())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._stack.close()
+
+    def _renew_lock(self) -> None:
+        """A forked child lacks the thread that may have held it."""
+        self._lock = RLock()

@@ -12,11 +12,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from threading import Event, Lock
+from threading import Event
 from typing import Any, TypeVar
 
+from rsseg.core.process import SharedContext
 from rsseg.errors import ConfigError
 
 Item = TypeVar("Item")
@@ -86,6 +87,8 @@ class Workers:
                 return list(drivers.map(driver, items))
             except BaseException:
                 self.stopping.set()
+                drivers.shutdown(cancel_futures=True)
+                self.stopping.clear()  # the workers may go on to other work, such as the next trial of a comparison
                 raise
 
     def _submit(self, task: Callable[..., Result], *arguments: Any) -> Future[Result]:
@@ -98,33 +101,14 @@ class Workers:
         return done
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread from the start of the first run to the end of the last, as runs may overlap.
+def _serial_blas() -> AbstractContextManager[object]:
+    """Our tasks fill the cores already, and BLAS's sums would depend on its thread count."""
+    from threadpoolctl import threadpool_limits
 
-    Our tasks fill the cores already, and BLAS's sums would depend on its thread count.
-    """
-
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._runs = 0
-        self._restore = ExitStack()
-
-    def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
-        with self._lock:
-            if not self._runs:
-                self._restore.enter_context(threadpool_limits(1))
-            self._runs += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._runs -= 1
-            if not self._runs:
-                self._restore.close()
+    return threadpool_limits(1)
 
 
-_SERIAL_BLAS = _SerialBlas()
+_SERIAL_BLAS = SharedContext(_serial_blas)
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from rsseg.io.quiet import QUIET_RASTERIO, SharedContext
+from rsseg.core.process import SharedContext
+from rsseg.io.quiet import QUIET_RASTERIO
 
 MAX_BYTES = 336 * 2**20
 """Enough for a row of tiles across a Sentinel-2 scene of ten bands."""

@@ -6,49 +6,20 @@ in force it also applies to the caller's other threads.
 """
 
 import logging
-import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from threading import RLock
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from rasterio.errors import NotGeoreferencedWarning
 
 from rsseg.config.credentials import redact
+from rsseg.core.process import SharedContext
 
 _GDAL_LOGGERS = ("rasterio._env", "rasterio._err", "rasterio._base", "rasterio._io", "rasterio.env")
 _ANY_MESSAGE = "(?#rsseg)"
 """Matches every message, and tells our filter from a like one of the caller's."""
-
-
-class SharedContext:
-    """A process-wide context that threads may enter at once: the first to enter opens it, and the last closes it."""
-
-    def __init__(self, open_context: Callable[[], AbstractContextManager[object]]) -> None:
-        self._open_context = open_context
-        self._lock = RLock()
-        self._users = 0
-        self._stack = ExitStack()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew_lock)
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._stack.enter_context(self._open_context())
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._stack.close()
-
-    def _renew_lock(self) -> None:
-        """A forked child lacks the thread that may have held it."""
-        self._lock = RLock()
 
 
 @contextmanager

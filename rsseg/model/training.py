@@ -17,7 +17,7 @@ from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Anchoring, Merged, Rule
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.validity import validity_indices
-from rsseg.config.schema import Config
+from rsseg.config.schema import MapSettings
 from rsseg.core.files import Json
 from rsseg.core.workers import Workers
 from rsseg.labels.base import Labels
@@ -47,7 +47,7 @@ def fit_model(
     key: str,
     training: TrainingSet,
     samples: Labels | None,
-    settings: Config,
+    settings: MapSettings,
     clustering: Settings,
     workers: Workers,
 ) -> Model:
@@ -96,7 +96,7 @@ def fit_model(
 
 
 def _cluster(
-    training: TrainingSet, samples: Labels | None, settings: Config, clustering: Settings, workers: Workers
+    training: TrainingSet, samples: Labels | None, settings: MapSettings, clustering: Settings, workers: Workers
 ) -> _Clustered:
     sites = [site.points for site in training.sites]
     views = training.feature_space.views
@@ -151,7 +151,7 @@ def _class_spectra(means: NDArray, memberships: NDArray, weights: NDArray) -> tu
     return np.array([mean, np.sqrt(variance.clip(0))]), masses / masses.sum()
 
 
-def _diagnostics(clustered: _Clustered, training: TrainingSet, settings: Config, clustering: Settings) -> Json:
+def _diagnostics(clustered: _Clustered, training: TrainingSet, settings: MapSettings, clustering: Settings) -> Json:
     diagnostics: Json = {"method": clustering.name, "fuzzifier": list(clustering.fuzzifier), **clustered.result.record}
     diagnostics["notes"] = training.notes + clustered.notes + diagnostics.get("notes", [])
     strengths = diagnostics.pop("strengths", None)

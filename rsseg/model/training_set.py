@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.points import Points
 from rsseg.cluster.settings import Settings
-from rsseg.config.schema import Config
+from rsseg.config.schema import MapSettings
 from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError
 from rsseg.features.band_group import COMPONENTS, BandGroup
@@ -73,7 +73,7 @@ class TrainingSet:
         cls,
         training: Sequence[Granulated],
         labelled: Sequence[Granulated],
-        settings: Config,
+        settings: MapSettings,
         clustering: Settings,
         regions: Regions | None,
         classes: int,
@@ -133,7 +133,7 @@ def _without_clouds(
 
 
 def _fit_feature_space(
-    sample: GranuleSample, scenes: list[NormalisedScene], varies: NDArray, settings: Config, clustering: Settings
+    sample: GranuleSample, scenes: list[NormalisedScene], varies: NDArray, settings: MapSettings, clustering: Settings
 ) -> FeatureSpace:
     """`varies` tells the bands that hold more than one value."""
     scene = scenes[0].granulated.scene

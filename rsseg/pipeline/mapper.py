@@ -1,135 +1,245 @@
-"""Gets a batch its model: a saved one, or one fitted to its founding scenes."""
+"""`Mapper`, the one way from scenes to maps. `run`, `compare` and `segment` all go through it.
 
-import time
-from dataclasses import dataclass
+It keeps no state: each stage takes what the one before it returned.
+
+    survey(scenes)            a bounded sample of each scene's pixels
+    plan_granules(surveyed)   the granules' size, and a store for each scene
+    granulate(planned)        fills the stores of the scenes that a model is fitted on
+    training_set(granulated)  their granules, sampled, on one scale, as features
+    fit(training, samples)    the model
+    predict(model, planned)   a painter of one scene's tiles; it fills that scene's store if need be
+
+It writes nothing but the granule store.
+"""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from rsseg.cluster.settings import Settings
-from rsseg.config.schema import Config
+from rsseg.config.schema import ReadSettings
 from rsseg.core.files import key_of
-from rsseg.errors import ConfigError, InputError
-from rsseg.labels.opening import Labels, open_labels
-from rsseg.labels.regions import Regions, open_regions
-from rsseg.model.format.archive import load_model
-from rsseg.model.legend import sample_values
-from rsseg.model.model import FIT_SECTIONS, Model
-from rsseg.model.surveyed import Granulated
+from rsseg.core.workers import Workers
+from rsseg.errors import ConfigError, InputError, OutputError
+from rsseg.granules.parameters import Granulation, cell_size_for
+from rsseg.granules.store import open_store
+from rsseg.granules.tiles import Tiling
+from rsseg.labels.opening import Labels
+from rsseg.model.adapt import AdaptedScene, adapt_to_scene
+from rsseg.model.legend import Styling
+from rsseg.model.model import FIT_SECTIONS, Adaptation, Model
+from rsseg.model.predict import ScenePainter
+from rsseg.model.surveyed import Granulated, Planned, Surveyed
 from rsseg.model.training import fit_model
 from rsseg.model.training_scenes import MAX_TRAINING_SCENES, choose_training_scenes
 from rsseg.model.training_set import TrainingSet
 from rsseg.pipeline.batch import Batch
+from rsseg.pipeline.plan import Plan
+from rsseg.pipeline.progress import Progress
+from rsseg.scenes.bands import listing, match_bands, shared_band_names
+from rsseg.scenes.scene import Scene
+from rsseg.sources.discover import Source, open_scene
 from rsseg.version import __version__
+
+Result = TypeVar("Result")
+
+_SMALL_SCENE_CELL_SIZE = 4
+_SMALL_SCENE_GRANULES = 3000
+"""A batch that would have fewer granules of the usual size gets the smaller cells."""
+_NOTED_CACHE_BYTES = 1e9
+
+
+class GranulePlan(NamedTuple):
+    batch: Batch[Planned]
+    notes: list[str]
+
+
+class TrainingScenes(NamedTuple):
+    training: list[Granulated]
+    """Those that the model is fitted on."""
+    labelled: list[Granulated]
+    """Those that hold samples, whether or not they are among `training`."""
+    failures: dict[str, str]
+
+
+class Prediction(NamedTuple):
+    painter: ScenePainter
+    adapted: AdaptedScene
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What a config names besides its scenes, opened and checked before any heavy work."""
+class Mapper:
+    plan: Plan
+    cache: Path
+    """The granule store's folder."""
+    workers: Workers
+    progress: Progress
 
-    config: Config
-    settings: Settings | None
-    model: Model | None
-    samples: Labels | None
-    regions: Regions | None
+    def open(self, sources: Sequence[Source], reading: ReadSettings) -> Batch[Scene]:
+        """Read each source's metadata."""
+        batch = Batch({source.name: source for source in sources})
+        return self.each("Opening", batch, lambda source, workers: _as_one_task(workers, open_scene, source, reading))
 
-    @classmethod
-    def of(cls, config: Config) -> "Plan":
-        model = load_model(Path(config.model)) if config.model else None
-        if model:
-            _require_agreement(config, model)
-            if not config.legend:
-                config = config.model_copy(update={"legend": list(model.legend_entries)})
-        samples = open_labels(config.samples.path, config.samples.field, config.samples.crs) if config.samples else None
-        settings = None if model else Settings.of(**config.clustering.model_dump(exclude={"classes"}))
-        return cls(config, settings, model, samples, open_regions(config.sites))
+    def survey(self, batch: Batch[Scene]) -> Batch[Surveyed]:
+        """Bring the scenes to the model's bands, or to those that they share, and sample their pixels."""
+        model = self.plan.model
+        band_names = model.band_names if model else shared_band_names(list(batch.scenes.values()))
+        whose = "the model" if model else "the batch"
+        granulation = model.granulation if model else Granulation()
+        # Threads can share a lone scene's survey; on a cluster, that would send pixels through the client.
+        is_shared = len(batch.scenes) == 1 and self.workers.local.executor is not None
 
-    def prepare(self, batch: Batch, cache: Path) -> None:
-        """Check the plan against the surveyed scenes, and choose their granules."""
-        grids = [one.scene.grid for one in batch.scenes.values()]
-        if self.regions:
-            self.regions.require_overlap(grids)
-        classes = self.config.clustering.classes
-        if self.samples and not self.model:
-            self.samples.require_overlap([batch.scenes[name].scene.grid for name in self._labelled(batch)])
-            classes = len(sample_values(self.samples))
-        distinct = sum(one.distinct for one in batch.scenes.values())
-        if not self.model and isinstance(classes, int) and distinct < classes:
+        def survey_one(scene: Scene, workers: Workers) -> Surveyed:
+            scene = match_bands(scene, band_names, whose)
+            if is_shared:
+                return Surveyed.of(scene, granulation, self.workers)
+            return _as_one_task(workers, Surveyed.of, scene, granulation)
+
+        return self.each("Surveying", batch, survey_one)
+
+    def plan_granules(self, batch: Batch[Surveyed], keep_cache: bool = True) -> GranulePlan:
+        """Check the plan against the surveyed scenes, choose their granules, and make sure of the disk for them."""
+        if self.plan.regions:
+            self.plan.regions.require_overlap([surveyed.scene.grid for surveyed in batch.scenes.values()])
+        if self.plan.model:
+            granulation = self.plan.model.granulation
+            notes: list[str] = []
+        else:
+            self._require_fittable(batch)
+            granulation, notes = self._choose_granulation(sum(one.valid_pixels for one in batch.scenes.values()))
+
+        planned = {}
+        for name, surveyed in batch.scenes.items():
+            tiling = Tiling(surveyed.scene, surveyed.scaling, granulation)
+            planned[name] = Planned(surveyed, open_store(tiling, self.cache, surveyed.key))
+        stored_at_once = len(planned) if keep_cache else MAX_TRAINING_SCENES + self.workers.count + 1
+        self._require_disk(planned.values(), stored_at_once)
+        return GranulePlan(Batch(planned, batch.failures), notes)
+
+    def model_key(self, batch: Batch[Planned]) -> str:
+        """Equal for runs that would get the same model."""
+        plan = self.plan
+        if plan.model:
+            return plan.model.key
+        scenes = [(planned.surveyed.key, planned.scene.band_names) for planned in batch.scenes.values()]
+        sections = plan.settings.model_dump(include=set(FIT_SECTIONS))
+        samples = plan.samples and (plan.samples.fingerprint, self._described_by_samples(batch))
+        regions = plan.regions and plan.regions.fingerprint
+        return key_of(__version__, scenes, sections, samples, regions, plan.settings.sites.groups)
+
+    def granulate(self, batch: Batch[Planned]) -> TrainingScenes:
+        """Granulate the scenes that a fit needs. The others wait until they are painted."""
+        samples = self.plan.samples
+        grids = {name: batch.scenes[name].scene.grid for name in self._described_by_samples(batch)}
+        labelled = [name for name, grid in grids.items() if samples and samples.touches(grid, grid.box)]
+        training: dict[str, Granulated] = {}
+        while not training:  # all that were chosen may fail
+            surveyed = {name: planned.surveyed for name, planned in batch.scenes.items()}
+            chosen = choose_training_scenes(surveyed, [name for name in labelled if name in surveyed])
+            names = list(dict.fromkeys(name for name in (*chosen, *labelled) if name in surveyed))
+            done = batch.each("Granulating", Planned.granulate, self.workers, self.progress, only=names)
+            training = {name: done.scenes[name] for name in chosen if name in done.scenes}
+            batch = batch.without(done.failures)
+        with_samples = [done.scenes[name] for name in labelled if name in done.scenes]
+        return TrainingScenes(list(training.values()), with_samples, dict(done.failures))
+
+    def training_set(self, scenes: TrainingScenes) -> TrainingSet:
+        plan = self.plan
+        assert plan.clustering, "a saved model is not fitted again"
+        return TrainingSet.of(
+            training=scenes.training,
+            labelled=scenes.labelled,
+            settings=plan.settings,
+            clustering=plan.clustering,
+            regions=plan.regions,
+            classes=plan.expected_classes,
+            workers=self.workers,
+        )
+
+    def fit(self, training: TrainingSet, samples: Labels | None, key: str = "") -> Model:
+        """A model with the settings' legend. `key` is its `model_key`, for one that will be saved."""
+        settings = self.plan.settings
+        assert self.plan.clustering, "a saved model is not fitted again"
+        model = fit_model(key, training, samples, settings, self.plan.clustering, self.workers)
+        return replace(model, legend_entries=tuple(settings.legend))
+
+    def predict(self, model: Model, styling: Styling, planned: Planned) -> Prediction:
+        """Granulate one scene, unless that is done, and adapt the model to it."""
+        granulated = planned.granulate(self.workers)
+        adapted = self.workers.call(adapt_to_scene, model, granulated, self.plan.regions)
+        return Prediction(ScenePainter.of(model, adapted, planned.store, styling), adapted)
+
+    def each(self, title: str, batch: Batch[Any], work: Callable[[Any, Workers], Result]) -> Batch[Result]:
+        """`Batch.each`, on this mapper's workers."""
+        return batch.each(title, work, self.workers, self.progress)
+
+    def _described_by_samples(self, batch: Batch[Any]) -> list[str]:
+        given = self.plan.settings.samples
+        if given is None or given.scene is None:
+            return list(batch.scenes)
+        if given.scene not in batch.scenes:
+            cause = batch.failures.get(given.scene, f"The scenes are {listing(list(batch.scenes))}.")
+            raise ConfigError(f"samples.scene: there is no usable scene named {given.scene}. {cause}")
+        return [given.scene]
+
+    def _require_fittable(self, batch: Batch[Surveyed]) -> None:
+        if self.plan.samples:
+            names = self._described_by_samples(batch)
+            self.plan.samples.require_overlap([batch.scenes[name].scene.grid for name in names])
+        classes = self.plan.known_classes
+        distinct = sum(surveyed.distinct for surveyed in batch.scenes.values())
+        if classes and distinct < classes:
+            first = next(iter(batch.scenes.values()))
             raise InputError(
-                f"{next(iter(batch.scenes.values())).scene.source} has too few pixels or distinct values for {classes} "
-                f"classes: only {distinct} differ. Ask for fewer classes, "
-                "or check that it is imagery and not a class map."
+                f"{first.scene.source} has too few pixels or distinct values for {classes} classes: only {distinct} "
+                "differ. Ask for fewer classes, or check that it is imagery and not a class map."
             )
-        per_pixel = self.settings is not None and self.settings.method.granule_size == 1
-        batch.plan_granules(cache, self.model, expected_classes(self.config, self.samples), per_pixel)
-        batch.require_disk(
-            cache,
-            len(batch.scenes) if self.config.compute.keep_cache else MAX_TRAINING_SCENES + batch.workers.count + 1,
-        )
 
-    def model_key(self, batch: Batch) -> str:
-        if self.model:
-            return self.model.key
-        sections = self.config.model_dump(include=set(FIT_SECTIONS))
-        scenes = [(one.key, one.scene.band_names) for one in batch.scenes.values()]
-        samples = self.samples and (
-            self.samples.fingerprint,
-            self._labelled(batch) if self.config.samples and self.config.samples.scene else None,
-        )
-        return key_of(
-            __version__, scenes, sections, samples, self.regions and self.regions.fingerprint, self.config.sites.groups
-        )
-
-    def fit(self, batch: Batch, key: str) -> tuple[Model, float]:
-        """The model, and the seconds that it took once the granules were there."""
-        assert self.settings
-        labelled = [
-            name
-            for name in self._labelled(batch)
-            if self.samples and self.samples.touches(g := batch.scenes[name].scene.grid, g.box)
-        ]
-        founders: dict[str, Granulated] = {}
-        while not founders:
-            founders = batch.each("Granulating", choose_training_scenes(batch.scenes, labelled), batch.granulate)
-        others = [name for name in labelled if name in batch.scenes and name not in founders]
-        also_labelled = batch.each("Granulating", others, batch.granulate) if others else {}
-        with batch.progress.stage("Clustering"):
-            started = time.perf_counter()
-            training = TrainingSet.of(
-                list(founders.values()),
-                [one for name, one in (founders | also_labelled).items() if name in labelled],
-                self.config,
-                self.settings,
-                self.regions,
-                expected_classes(self.config, self.samples),
-                batch.workers,
+    def _choose_granulation(self, pixels: int) -> tuple[Granulation, list[str]]:
+        """For a batch of so many valid pixels; with a note if the size is not the one asked for."""
+        settings = self.plan.settings
+        assert self.plan.clustering
+        fixed_size = self.plan.clustering.method.granule_size
+        if fixed_size and settings.granules.size not in (None, fixed_size):
+            raise ConfigError(
+                f"granules.size: the method {settings.clustering.method} clusters pixels; remove it, or use smkcfcm."
             )
-            model = fit_model(key, training, self.samples, self.config, self.settings, batch.workers)
-        return model, time.perf_counter() - started
+        size = fixed_size or settings.granules.size
+        is_small = pixels < _SMALL_SCENE_GRANULES * Granulation.cell_size**2
+        wanted = cell_size_for(size) if size else _SMALL_SCENE_CELL_SIZE if is_small else Granulation.cell_size
+        least_granules = Adaptation.least_granules_a_class * self.plan.expected_classes
+        cell_size = min(wanted, max(math.isqrt(pixels // least_granules), 1))
 
-    def _labelled(self, batch: Batch) -> list[str]:
-        named = self.config.samples and self.config.samples.scene
-        if named and named not in batch.scenes:
-            cause = batch.failures.get(named, f"The scenes are {', '.join(list(batch.scenes)[:10])}.")
-            raise ConfigError(f"samples.scene: there is no usable scene named {named}. {cause}")
-        return [named] if named else list(batch.scenes)
+        cooccurrence = settings.features.texture == "cooccurrence"
+        if cooccurrence and cell_size == 1:
+            raise ConfigError(
+                "features.texture: co-occurrence is measured within granules, so it needs granules.size above 1."
+            )
+        granulation = Granulation(cell_size, settings.granules.compactness, cooccurrence=cooccurrence)
+        if size and cell_size < wanted:
+            note = f"Granules shrank from {wanted**2} to {cell_size**2} pixels, so that each class has enough of them."
+            return granulation, [note]
+        return granulation, []
+
+    def _require_disk(self, scenes: Iterable[Planned], at_once: int) -> None:
+        """Refuse now, not hours later, if the granules of the largest `at_once` scenes cannot fit."""
+        needed = sum(sorted(planned.store.missing_bytes() for planned in scenes)[-at_once:])
+        nearest = next(folder for folder in (self.cache, *self.cache.parents) if folder.exists())
+        free = shutil.disk_usage(nearest).free
+        if needed > free:
+            raise OutputError(
+                f"The granules need about {needed / 1e9:.1f} GB in {self.cache}, where {free / 1e9:.1f} GB is free. "
+                "Free some, set `compute.cache` to a larger disk, or set `compute.keep_cache: false`."
+            )
+        if needed > _NOTED_CACHE_BYTES:
+            self.progress.tell(f"The granules will take about {needed / 1e9:.1f} GB in {self.cache}.")
 
 
-def expected_classes(config: Config, samples: Labels | None) -> int:
-    classes = len(samples.classes) if samples else config.clustering.classes
-    return classes if isinstance(classes, int) else 6
-
-
-def _require_agreement(config: Config, model: Model) -> None:
-    """A saved model is not fitted again, so a setting that contradicts it could only be ignored."""
-    remedy = "Remove that setting, or remove `model` to fit anew."
-    for section in FIT_SECTIONS:
-        for name, value in getattr(config, section).model_dump(mode="json", exclude_unset=True).items():
-            saved = model.settings[section].get(name)
-            if value is not None and saved != getattr(config, section).model_dump(mode="json")[name]:
-                raise ConfigError(
-                    f"{section}.{name} is {value}, but {config.model} was fitted with {saved or 'the default'}. "
-                    f"{remedy}"
-                )
-    if config.sites.groups and config.sites.groups != model.settings["groups"]:
-        raise ConfigError(f"sites.groups differs from the band sites that {config.model} was fitted with. {remedy}")
-    if config.samples and not model.clusters[0].named:
-        raise ConfigError(f"`samples` cannot guide {config.model}, which was fitted without them. {remedy}")
+def _as_one_task(workers: Workers, task: Callable[..., Result], *arguments: Any) -> Result:
+    result = workers.call(task, *arguments)
+    workers.on_progress(1)
+    return result

@@ -17,7 +17,7 @@ from __future__ import annotations
 import json
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -38,15 +38,13 @@ from rsseg.config.schema import Config
 from rsseg.core.files import Json, key_of, read_json, write_json
 from rsseg.core.workers import Workers
 from rsseg.io.crs import crs_name
-from rsseg.labels.opening import Labels
-from rsseg.labels.regions import Regions
-from rsseg.model.adapt import adapt_to_scene
-from rsseg.model.format.archive import save_model
 from rsseg.model.legend import Styling
-from rsseg.model.model import Model
-from rsseg.model.predict import ScenePainter
-from rsseg.model.surveyed import Granulated, Surveyed
+from rsseg.model.surveyed import Planned
+from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.folder import ASSESSMENT, OutputFolder, Record
+from rsseg.pipeline.mapper import Mapper
+from rsseg.pipeline.model_file import FittedModel, publish_model
+from rsseg.pipeline.plan import as_applied
 from rsseg.pipeline.result import run_notes
 from rsseg.products.base import MAP_FILE, RunResults, SceneJob, SceneResult
 from rsseg.products.catalogue import REPORT_FILE, run_products, scene_products
@@ -54,11 +52,8 @@ from rsseg.products.rasters import write_maps
 from rsseg.products.tables import write_changes, write_summary, write_tables
 from rsseg.version import __version__
 
-MODEL_FILE = "model.rsseg"
 CONFIG_FILE = "config.yaml"
 SUMMARY_FILE = "summary.csv"
-MODEL = "model"
-"""The group of the model file."""
 RUN = "run"
 """The group of the resolved config and the whole run's tables."""
 VERSIONS = {
@@ -99,6 +94,7 @@ class MappedScene:
 class Delivered:
     """What a finished delivery hands to `RunResult`, with the figures as plain JSON."""
 
+    model: Path
     maps: dict[str, Path]
     report: Path | None
     reports: dict[str, Json]
@@ -115,22 +111,18 @@ class Delivery:
 
     folder: OutputFolder
     config: Config
-    scenes: Mapping[str, Surveyed]
-    granulate: Callable[[str, Workers], Granulated]
-    """Gives the named scene's granules. It is called only for scenes that must be painted."""
-    model: Model
+    mapper: Mapper
+    scenes: Mapping[str, Planned]
+    fitted: FittedModel
     styling: Styling
     reference: OpenReference
-    regions: Regions | None
-    samples: Labels | None
-    fit_seconds: float
-    _has_begun: bool = False
+    _model_path: Path | None = None
     _beginning: Lock = field(default_factory=Lock)
 
     @cached_property
     def legend_key(self) -> str:
         """Equal for maps whose values mean the same."""
-        return key_of(self.model.key, self.styling.legend, self.styling.class_of_cluster)
+        return key_of(self.fitted.model.key, self.styling.legend, self.styling.class_of_cluster)
 
     def outdated_groups(self) -> list[str]:
         """Those that would otherwise stand beside the new results under another legend, or for a changed scene."""
@@ -138,17 +130,19 @@ class Delivery:
         for group, record in self.folder.records.items():
             if "legend" not in record.facts:
                 continue
-            surveyed = self.scenes.get(record.facts["scene"])
-            has_changed = surveyed is not None and surveyed.key != record.facts["input"]
+            planned = self.scenes.get(record.facts["scene"])
+            has_changed = planned is not None and planned.surveyed.key != record.facts["input"]
             if has_changed or record.facts["legend"] != self.legend_key:
                 outdated.append(group)
         return outdated
 
-    def scene(self, name: str, workers: Workers) -> MappedScene:
+    def scene(self, planned: Planned, workers: Workers) -> MappedScene:
         """Paint, count and publish one scene, or reuse what is current. Several may run side by side."""
+        name = planned.scene.name
         product_names = sorted(product.name for product in scene_products(self.config.products))
-        regions_key = self.regions and self.regions.fingerprint
-        input_key = self.scenes[name].key
+        regions = self.mapper.plan.regions
+        regions_key = regions and regions.fingerprint
+        input_key = self.scenes[name].surveyed.key
         key = key_of(__version__, self.legend_key, input_key, product_names, self.config.min_area_ha, regions_key)
         record = self.folder.current(maps_of(name), key)
         if record is None:
@@ -159,14 +153,11 @@ class Delivery:
         workers.on_progress(1)
         return MappedScene(counts, cast(Findings, record.facts))
 
-    def finish(
-        self, mapped: Mapping[str, MappedScene], failures: Mapping[str, str], notes: Sequence[str], workers: Workers
-    ) -> Delivered:
-        """Assess the `mapped` scenes, in input order, and publish their tables and the whole run's files.
-
-        `failures` are the other scenes' causes, and `notes` are those of earlier stages, for the report.
-        """
-        self._begin()
+    def finish(self, batch: Batch[MappedScene], notes: Sequence[str]) -> Delivered:
+        """Assess the mapped scenes and publish their tables and the run's files. `notes` are of earlier stages."""
+        model_path = self._begin()
+        mapped = batch.scenes
+        workers = self.mapper.workers
         legend = self.styling.legend
         counted = [CountedMap(name, self._map_path(name), scene.counts) for name, scene in mapped.items()]
         assessed = assess_batch(counted, legend, self.reference, self._overlays, workers)
@@ -180,7 +171,7 @@ class Delivery:
             output=self.folder.path,
             legend=legend,
             scenes={name: SceneResult(self._map_path(name), reports[name], self._kept(name)) for name in mapped},
-            failures=failures,
+            failures=batch.failures,
             pooled=assessed.pooled,
             changes=assessed.changes,
             fit=self._fit_record([*notes, *own_notes]),
@@ -188,6 +179,7 @@ class Delivery:
         )
         self._publish_run(results, earlier)
         return Delivered(
+            model=model_path,
             maps={name: self._map_path(name) for name in mapped},
             report=self.folder.path / REPORT_FILE if self.folder.owns(REPORT_FILE) else None,
             reports={name: _as_json(report) for name, report in reports.items()},
@@ -200,36 +192,24 @@ class Delivery:
 
     def _paint(self, name: str, staged: Path, scratch: Path, kept: Path, workers: Workers) -> tuple[Path, Findings]:
         """Write a scene's files into `staged`. Returns the copy of its map in `scratch`, and the findings."""
-        granulated = self.granulate(name, workers.quiet)
+        planned = self.scenes[name]
+        painter, adapted = self.mapper.predict(self.fitted.model, self.styling, planned)
         started = time.perf_counter()
-        adapted = workers.call(adapt_to_scene, self.model, granulated, self.regions)
-        painter = ScenePainter.of(self.model, adapted, granulated.store, self.styling)
-        job = SceneJob(painter, granulated.scene.grid, self.styling.legend, staged, scratch, kept, granulated.scene)
+        job = SceneJob(painter, planned.scene.grid, self.styling.legend, staged, scratch, kept, planned.scene)
         write_maps(job, scene_products(self.config.products), self.config.min_area_ha, workers)
         seconds = time.perf_counter() - started
         if not self.config.compute.keep_cache:
-            shutil.rmtree(granulated.store.folder, ignore_errors=True)
+            shutil.rmtree(planned.store.folder, ignore_errors=True)
         legend_fit = cast(LegendFit, adapted.legend_fit)
         return job.classes.vrt, {"legend_fit": legend_fit, "validity": adapted.validity, "seconds": seconds}
 
-    def _save_model(self) -> None:
-        """Publish the model, unless the folder holds it already and the config gives it no legend."""
-        path = self.folder.path / MODEL_FILE
-        is_saved = self.folder.current(MODEL, self.model.key) and not self.folder.is_edited(MODEL_FILE)
-        is_given = self.config.model and path.exists() and path.samefile(self.config.model)
-        if (is_saved or is_given) and not self.config.legend:
-            return
-        with self.folder.scratch() as staged:
-            save_model(self.model, staged / MODEL_FILE)
-            facts = {"model": self.model.key, "seconds": self.fit_seconds}
-            self.folder.publish(Record(MODEL, self.model.key, facts), staged)
-
     def _settings(self) -> str:
         """The resolved config, as YAML. A relative `output` lets the folder be moved."""
-        return dump_config(self.config.model_copy(update={"output": "."}))
+        config = as_applied(self.config, self.fitted.model) if self.config.model else self.config
+        return dump_config(config.model_copy(update={"output": "."}))
 
     def _fit_record(self, notes: Sequence[str] = ()) -> Json:
-        record = self.model.diagnostics
+        record = self.fitted.model.diagnostics
         return record | {"spectra": self.styling.spectra, "notes": [*record["notes"], *notes]}
 
     # One scene
@@ -253,7 +233,12 @@ class Delivery:
 
     def _facts(self, name: str) -> Json:
         """What later runs need, to tell whether a scene's files may stand beside theirs."""
-        return {"model": self.model.key, "legend": self.legend_key, "scene": name, "input": self.scenes[name].key}
+        return {
+            "model": self.fitted.model.key,
+            "legend": self.legend_key,
+            "scene": name,
+            "input": self.scenes[name].surveyed.key,
+        }
 
     def _map_path(self, name: str) -> Path:
         return self.folder.path / name / MAP_FILE
@@ -263,7 +248,7 @@ class Delivery:
         return self.folder.private("pictures", name)
 
     def _report(self, name: str, assessment: Assessment, findings: Findings) -> SceneReport:
-        surveyed = self.scenes[name]
+        surveyed = self.scenes[name].surveyed
         scene = surveyed.scene
         fit = self._fit_record()
         return {
@@ -298,7 +283,7 @@ class Delivery:
 
     @cached_property
     def _overlays(self) -> Overlays:
-        return Overlays.of(self.reference.labels, self.regions, self.samples)
+        return Overlays.of(self.reference.labels, self.mapper.plan.regions, self.mapper.plan.samples)
 
     @cached_property
     def _overlays_key(self) -> str:
@@ -340,21 +325,20 @@ class Delivery:
 
     # The whole run
 
-    def _begin(self) -> None:
+    def _begin(self) -> Path:
         """Clear what is outdated and save the model: once, and only now that there is something to put in its place."""
         with self._beginning:
-            if self._has_begun:
-                return
-            self.folder.withdraw(ASSESSMENT)
-            outdated = self.outdated_groups()
-            if outdated:
+            if self._model_path is None:
+                self.folder.withdraw(ASSESSMENT)
                 # Tables go before the maps that they describe.
-                self.folder.withdraw(RUN, *_product_groups(), *sorted(outdated, reverse=True))
-            self._save_model()
-            self._has_begun = True
+                outdated = sorted(self.outdated_groups(), reverse=True)
+                if outdated:
+                    self.folder.withdraw(RUN, *_product_groups(), *outdated)
+                self._model_path = publish_model(self.folder, self.fitted, self.config)
+            return self._model_path
 
     def _publish_run(self, results: RunResults, earlier: dict[str, list[ClassArea]]) -> None:
-        facts = {"model": self.model.key}
+        facts = {"model": self.fitted.model.key}
         areas = {name: scene.report["areas"]["classes"] for name, scene in results.scenes.items()}
         with self.folder.scratch() as staged:
             config_name = "config.resolved.yaml" if self.folder.is_foreign(CONFIG_FILE) else CONFIG_FILE

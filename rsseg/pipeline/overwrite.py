@@ -10,7 +10,8 @@ from rsseg.config.schema import Config
 from rsseg.errors import OutputError
 from rsseg.model.surveyed import Surveyed
 from rsseg.pipeline.folder import ASSESSMENT, OutputFolder
-from rsseg.pipeline.outputs import MODEL_FILE, SUMMARY_FILE, Delivery, maps_of
+from rsseg.pipeline.model_file import MODEL_FILE
+from rsseg.pipeline.outputs import SUMMARY_FILE, Delivery, maps_of
 from rsseg.products.base import MAP_FILE
 from rsseg.products.catalogue import run_products
 

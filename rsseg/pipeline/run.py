@@ -1,98 +1,125 @@
-"""A whole run: survey, granulate, cluster, paint."""
+"""A whole run, from a config to a filled output folder. `run` is what `rsseg run`, `map` and `apply` call.
+
+`Mapper` does the mapping and `Delivery` writes the files. Here they are put in order, with every check that can refuse
+the run placed before the heavy work.
+"""
 
 import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
 
-from rsseg.assess.reference import open_reference
+from rsseg.assess.reference import OpenReference, open_reference
 from rsseg.config.schema import Config
 from rsseg.core.workers import start_workers
 from rsseg.granules.store import FOLDER_PREFIX
 from rsseg.io.cache import decoding_session
-from rsseg.model.format.archive import load_model
 from rsseg.model.legend import style
-from rsseg.model.model import Model
-from rsseg.pipeline import overwrite as overwriting
+from rsseg.model.surveyed import Planned
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.folder import OutputFolder, claim
-from rsseg.pipeline.mapper import Plan
-from rsseg.pipeline.outputs import CONFIG_FILE, MODEL, MODEL_FILE, Delivery
+from rsseg.pipeline.mapper import Mapper
+from rsseg.pipeline.model_file import FittedModel, fitted_before, legend_given_later
+from rsseg.pipeline.outputs import CONFIG_FILE, Delivery
+from rsseg.pipeline.overwrite import refuse_other_results, refuse_to_strand, require_room
+from rsseg.pipeline.plan import Plan
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult
+from rsseg.scenes.scene import Scene
 from rsseg.sources.discover import find_sources
 
 
 def run(config: Config, progress: Progress, overwrite: bool = False, config_file: Path | None = None) -> RunResult:
+    """`config_file` is where the config came from; it is never replaced, even if it lies in the output folder."""
     sources = find_sources(config, skip=config.non_inputs)
-    plan, reference = Plan.of(config), open_reference(config.reference)
-    config, output, cache = plan.config, Path(config.output), config.cache
+    plan = Plan.of(config)
+    reference = open_reference(config.reference)
     with (
         start_workers(config.compute.workers, config.compute.scheduler) as workers,
         decoding_session(config.compute.scheduler),
-        claim(output, cache, overwrite) as folder,
+        claim(Path(config.output), config.cache, overwrite) as folder,
     ):
-        resolved = output / CONFIG_FILE
-        if folder.is_edited(CONFIG_FILE) or (config_file and resolved.exists() and resolved.samefile(config_file)):
-            folder.disown(CONFIG_FILE)
-        batch = Batch(config, workers, progress)
-        batch.survey(batch.open(sources), plan.model)
-        reference.check([one.scene.grid for one in batch.scenes.values()], plan.regions)
-        plan.prepare(batch, cache)
-        key = plan.model_key(batch)
-        if not overwrite:
-            overwriting.refuse_other_results(folder, key, batch.scenes, batch.failures)
-        overwriting.require_room(folder, config, batch.scenes)
+        _spare_users_config(folder, config_file)
+        mapper = Mapper(plan, config.cache, workers, progress)
+        return map_into(folder, mapper, mapper.open(sources, config.reading), config, reference, overwrite)
 
-        model, seconds = (plan.model, 0.0) if plan.model else _fitted_before(folder, key) or plan.fit(batch, key)
-        model = replace(model, legend_entries=tuple(config.legend))
-        styling = style(model)
-        reference.check_legend(styling.legend)
 
-        delivery = Delivery(
-            folder,
-            config,
-            batch.scenes,
-            batch.granulate,
-            model,
-            styling,
-            reference,
-            plan.regions,
-            plan.samples,
-            seconds,
-        )
-        if not overwrite:
-            overwriting.refuse_to_strand(delivery)
-        mapped = batch.each("Mapping", list(batch.scenes), delivery.scene)
-        with progress.stage("Reporting"):
-            delivered = delivery.finish(mapped, batch.failures, batch.notes, workers)
-        if not config.compute.cache:
-            _drop_unused_granules(cache, batch)
+def map_into(
+    folder: OutputFolder,
+    mapper: Mapper,
+    scenes: Batch[Scene],
+    config: Config,
+    reference: OpenReference,
+    overwrite: bool,
+) -> RunResult:
+    """Map opened scenes into a claimed folder, redoing only what is stale there."""
+    surveyed = mapper.survey(scenes)
+    reference.check([one.scene.grid for one in surveyed.scenes.values()], mapper.plan.regions)
+    batch, notes = mapper.plan_granules(surveyed, config.compute.keep_cache)
+    key = mapper.model_key(batch)
+    if not overwrite:
+        refuse_other_results(folder, key, surveyed.scenes, surveyed.failures)
+    require_room(folder, config, batch.scenes)
 
-    sample_notes = plan.samples.notes if plan.samples else ()
+    fitted, batch = _model_for(batch, mapper, folder, key)
+    if not (fitted.model.legend_entries or overwrite) and (kept := legend_given_later(folder, key)):
+        fitted = fitted._replace(model=replace(fitted.model, legend_entries=kept))
+        notes.append("The classes keep the legend that an earlier run gave them; --overwrite drops it.")
+    styling = style(fitted.model)
+    reference.check_legend(styling.legend)
+
+    delivery = Delivery(folder, config, mapper, batch.scenes, fitted, styling, reference)
+    if not overwrite:
+        refuse_to_strand(delivery)
+    mapped = mapper.each("Mapping", batch, delivery.scene)
+    with mapper.progress.stage("Reporting"):
+        delivered = delivery.finish(mapped, notes)
+    if not config.compute.cache:
+        _drop_unused_granules(config, batch)
+
+    sample_notes = mapper.plan.samples.notes if mapper.plan.samples else ()
+    diagnostics = fitted.model.diagnostics
     return RunResult(
-        output=output,
-        model=output / MODEL_FILE,
+        output=folder.path,
+        model=delivered.model,
         report=delivered.report,
         legend=styling.legend,
         maps=delivered.maps,
         reports=delivered.reports,
         pooled=delivered.pooled,
-        failures=dict(sorted(batch.failures.items())),
-        notes=[*sample_notes, *model.diagnostics["notes"], *batch.notes, *delivered.notes, *delivered.pooled["notes"]],
-        fit=model.diagnostics,
-        seconds=seconds + delivered.seconds,
+        failures=dict(mapped.failures),
+        notes=[*sample_notes, *diagnostics["notes"], *notes, *delivered.notes, *delivered.pooled["notes"]],
+        fit=diagnostics,
+        seconds=fitted.seconds + delivered.seconds,
     )
 
 
-def _fitted_before(folder: OutputFolder, key: str) -> tuple[Model, float] | None:
-    record = folder.current(MODEL, key)
-    if record is None or folder.is_edited(MODEL_FILE):
-        return None
-    return load_model(folder.path / MODEL_FILE), record.facts["seconds"]
+def _spare_users_config(folder: OutputFolder, config_file: Path | None) -> None:
+    """The resolved config becomes the user's once they edit it or run it."""
+    resolved = folder.path / CONFIG_FILE
+    is_being_run = config_file and resolved.exists() and resolved.samefile(config_file)
+    if is_being_run or folder.is_edited(CONFIG_FILE):
+        folder.disown(CONFIG_FILE)
 
 
-def _drop_unused_granules(cache: Path, batch: Batch) -> None:
-    """Only in the output's own cache: one that the user named may serve other runs."""
-    used = {store.folder for store in batch.stores.values()} if batch.config.compute.keep_cache else set()
-    for folder in set(cache.glob(f"{FOLDER_PREFIX}*")) - used:
+def _model_for(
+    batch: Batch[Planned], mapper: Mapper, folder: OutputFolder, key: str
+) -> tuple[FittedModel, Batch[Planned]]:
+    """The model that was given, or the folder's own, or a new one; and the scenes that fitting did not find bad."""
+    plan = mapper.plan
+    if plan.model:
+        return FittedModel(plan.model, 0.0), batch
+    if earlier := fitted_before(folder, key):
+        return earlier._replace(model=replace(earlier.model, legend_entries=tuple(plan.settings.legend))), batch
+    scenes = mapper.granulate(batch)
+    with mapper.progress.stage("Clustering"):
+        started = time.perf_counter()
+        model = mapper.fit(mapper.training_set(scenes), plan.samples, key)
+    return FittedModel(model, time.perf_counter() - started), batch.without(scenes.failures)
+
+
+def _drop_unused_granules(config: Config, batch: Batch[Planned]) -> None:
+    """Only for the output's own cache: one that the user named may serve other runs."""
+    used = {planned.store.folder for planned in batch.scenes.values()} if config.compute.keep_cache else set()
+    for folder in set(config.cache.glob(f"{FOLDER_PREFIX}*")) - used:
         shutil.rmtree(folder, ignore_errors=True)

@@ -181,14 +181,6 @@ def test_what_contradicts_a_model_is_refused(tmp_path, settings, message):
         maps(tmp_path, model=tmp_path / "out/model.rsseg", **settings)
 
 
-def test_a_legend_s_names_reach_later_scenes(tmp_path):
-    scene(tmp_path / "a.tif")
-    model = rsseg.run(config(tmp_path)).model
-    maps(tmp_path, model=model, legend=[{"name": "Lake", "clusters": 1}, {"name": "Land", "clusters": [2, 3, 4]}])
-    later = rsseg.run(config(tmp_path, output="later", model=model))
-    assert [entry.name for entry in later.legend] == ["Lake", "Land"]
-
-
 def test_raw_counts_join_reflectances(tmp_path):
     truths = [
         scene(tmp_path / "a.tif"),

@@ -21,7 +21,7 @@ from rsseg.core.files import read_json
 from rsseg.core.legend import LandClass
 from rsseg.pipeline.assess_map import assess_class_raster
 from rsseg.products.report.charts import Series, line_chart
-from rsseg.products.report.comparison import write_comparison
+from rsseg.products.report.comparison import Trial, write_comparison
 from rsseg.products.report.page import SceneEntry, write_report
 from rsseg.products.report.pictures import INDEX, draw_scene
 from rsseg.products.styles import rgb
@@ -250,7 +250,7 @@ def test_comparison_tabulates_runs_and_marks_the_best(tmp_path, entry, visit):
         {**run, "method": "gmm", "seconds": 2.0, "validity": FIT["validity"], "accuracy": {"overall": 70.0}},
         {"method": "cfcm", "classes": 4, "seconds": 0.1, "error": f"={MARKUP}"},
     ]
-    table, path = write_comparison(tmp_path, rows, ArrayScene.of(image_of(TRUTH)))
+    table, path = write_comparison(tmp_path, [Trial(**row) for row in rows], ArrayScene.of(image_of(TRUTH)))
     found = [
         (row["overall_accuracy"], row["xie_beni"], row["error"])
         for row in csv.DictReader(table.read_text().splitlines())

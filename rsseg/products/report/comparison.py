@@ -3,7 +3,7 @@
 `write_comparison` is the entry point. Each run finds its own clusters, so colours do not agree between the maps.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,13 +18,29 @@ from rsseg.products.styles import hex_color
 from rsseg.products.tables import write_csv
 from rsseg.scenes.scene import Scene
 
-Row = Mapping[str, Any]
-
 THUMBNAIL_SIDE = 500
 
 
+class Trial(NamedTuple):
+    """One method with one class count. If it failed, it has an `error` and no figures."""
+
+    method: str
+    classes: int | str | None
+    seconds: float | None = None
+    validity: Json | None = None
+    difference_rate: Json | None = None
+    accuracy: Json | None = None
+    map: Path | None = None
+    """A landcover.tif, whose colour table the thumbnail takes."""
+    error: str | None = None
+
+    def figure(self, section: str, key: str) -> Any:
+        """None for a trial that failed, or had no reference."""
+        return (getattr(self, section) or {}).get(key)
+
+
 class _Figure(NamedTuple):
-    """A column of the comparison, and where a row holds its value."""
+    """A column of the comparison, and where a trial holds its value."""
 
     column: str
     title: str
@@ -44,15 +60,11 @@ _ASSESSED = (
 )
 
 
-def write_comparison(folder: Path, rows: Sequence[Row], scene: Scene | None = None) -> list[Path]:
-    """Write both files into `folder`, and return their paths. The image of `scene` is shown beside the maps.
-
-    Each row is a run, with its `method`, `classes` and `error`. One that did not fail also has `seconds`, `validity`,
-    `difference_rate`, `accuracy` and `map`, a landcover.tif whose colour table the thumbnail takes.
-    """
-    indices = [_Figure(key, *describe_index(key), "validity", key) for key in _index_keys(rows)]
+def write_comparison(folder: Path, trials: Sequence[Trial], scene: Scene | None = None) -> list[Path]:
+    """Write both files into `folder`, and return their paths. The image of `scene` is shown beside the maps."""
+    indices = [_Figure(key, *describe_index(key), "validity", key) for key in _index_keys(trials)]
     figures = [*_ASSESSED, *indices]
-    runs = [_run_view(row, figures) for row in rows]
+    runs = [_run_view(trial, figures) for trial in trials]
 
     table = folder / "compare.csv"
     header = ["method", "classes", "seconds", *(figure.column for figure in figures), "error"]
@@ -68,28 +80,23 @@ def write_comparison(folder: Path, rows: Sequence[Row], scene: Scene | None = No
         columns=_column_views([seconds, *_ASSESSED], runs),
         indices=_column_views(indices, runs),
         image=data_url(image_jpegs(scene, [THUMBNAIL_SIDE])[0], ".jpg") if scene else None,
-        best_case=any(_section(row, "accuracy").get("best_case") for row in rows),
+        best_case=any(trial.figure("accuracy", "best_case") for trial in trials),
     )
     return [table, page]
 
 
-def _section(row: Row, name: str) -> Json:
-    """Empty for a run that failed or had no reference."""
-    return row.get(name) or {}
-
-
-def _index_keys(rows: Sequence[Row]) -> list[str]:
+def _index_keys(trials: Sequence[Trial]) -> list[str]:
     """The validity indices that any run has, without those that have a figure for each class."""
     keys = []
-    for row in rows:
-        keys += [key for key, value in _section(row, "validity").items() if not isinstance(value, list)]
+    for trial in trials:
+        keys += [key for key, value in (trial.validity or {}).items() if not isinstance(value, list)]
     return list(dict.fromkeys(keys))
 
 
-def _run_view(row: Row, figures: Sequence[_Figure]) -> Json:
-    view = {key: row.get(key) for key in ("method", "classes", "seconds", "error")}
-    view |= {figure.column: _section(row, figure.section).get(figure.key) for figure in figures}
-    view["thumbnail"] = _thumbnail(row["map"]) if row.get("map") else None
+def _run_view(trial: Trial, figures: Sequence[_Figure]) -> Json:
+    view = {key: getattr(trial, key) for key in ("method", "classes", "seconds", "error")}
+    view |= {figure.column: trial.figure(figure.section, figure.key) for figure in figures}
+    view["thumbnail"] = _thumbnail(trial.map) if trial.map else None
     return view
 
 
