@@ -8,12 +8,12 @@ rsseg's own. It cannot allow for season. The entry point is `Haze.correction`; s
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.points import squared_distances
+from rsseg.features.gain_offset import GainOffset
 from rsseg.features.parameters import HazeParameters
 from rsseg.scenes.bands import band_for_role
 
@@ -23,16 +23,6 @@ _BY_WAVELENGTH = (
 )
 _USUAL_BAND_COUNT = 6
 """The ridge is stated for so many bands, and grows with their number."""
-
-
-class Correction(NamedTuple):
-    """One gain for all bands, and an offset for each."""
-
-    gain: float
-    offset: NDArray
-
-    def __call__(self, spectra: NDArray) -> NDArray:
-        return self.gain * spectra + self.offset[:, None]
 
 
 class Haze:
@@ -59,9 +49,9 @@ class Haze:
         distances = self._distances(spectra, reference)
         return float(np.log(distances.min(1)).mean() + np.log(distances.min(0)).mean()) / 2
 
-    def correction(self, spectra: NDArray, reference: NDArray) -> Correction:
+    def correction(self, spectra: NDArray, reference: NDArray) -> GainOffset:
         """What brings `spectra` to the scale of `reference`; no change unless that is clearly better."""
-        none = Correction(1.0, np.zeros(len(spectra)))
+        none = GainOffset.scaling(1.0, len(spectra))
         by_means = self._explain(spectra.mean(1), reference.mean(1), self.parameters.cover_variance)
         refined = [self._refine(spectra, reference, start) for start in (by_means, none)]
         best = min([by_means, *refined], key=lambda candidate: self.mismatch(candidate(spectra), reference))
@@ -71,7 +61,7 @@ class Haze:
     def _distances(self, spectra: NDArray, reference: NDArray) -> NDArray:
         return squared_distances(self.metric @ spectra, self.metric @ reference) + self.parameters.distance_floor
 
-    def _refine(self, spectra: NDArray, reference: NDArray, correction: Correction) -> Correction:
+    def _refine(self, spectra: NDArray, reference: NDArray, correction: GainOffset) -> GainOffset:
         """Pair each spectrum with its nearest in the other set, so that the classes' shares no longer matter."""
         cover_variance = self.parameters.matched_cover_share * self.parameters.cover_variance
         for _ in range(self.parameters.matching_steps):
@@ -92,7 +82,7 @@ class Haze:
 
     def _explain(
         self, mean: NDArray, reference_mean: NDArray, cover_variance: float, log_gain: float | None = None
-    ) -> Correction:
+    ) -> GainOffset:
         """Share the difference of two means among the four causes. A gain that is given is not estimated."""
         parameters = self.parameters
         mean = mean / self.spreads
@@ -120,7 +110,7 @@ class Haze:
             gain = self._bounded_gain(-excess_gain)
         _, of_haze, of_bands, _ = parts
         bound = parameters.max_shift * self.strength / self.strength.max()
-        return Correction(gain, -(of_haze + of_bands).clip(-bound, bound) * self.spreads)
+        return GainOffset(np.full(len(mean), gain), -(of_haze + of_bands).clip(-bound, bound) * self.spreads)
 
     def _bounded_gain(self, log_gain: float) -> float:
         return float(np.exp(np.clip(log_gain, -self.parameters.max_log_gain, self.parameters.max_log_gain)))

@@ -16,44 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.workers import Workers
+from rsseg.features.gain_offset import GainOffset
 from rsseg.features.haze import Haze
 from rsseg.features.overlap import OverlapFit, TiePoints, fit_overlap, paired_values, solve_overlaps
 from rsseg.features.parameters import Normalisation
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
-from rsseg.granules.table import GranuleTable
-from rsseg.scenes.scene import Scene
 
 _REFERENCE_SPECTRA = 800
 _REFLECTANCE_DIGITS = 4
 """Reflectance is stored from 0 to 1, or times ten to this power."""
-
-
-@dataclass(frozen=True)
-class GainOffset:
-    """Turns each band's value into `gain` x value + `offset`."""
-
-    gain: NDArray
-    offset: NDArray
-
-    @classmethod
-    def physical(cls, scene: Scene) -> GainOffset:
-        """From stored values to the units that the scene's metadata gives."""
-        return cls(*np.array([(band.scale, band.offset) for band in scene.bands], float).T)
-
-    def __call__(self, values: NDArray) -> NDArray:
-        """For arrays with bands first."""
-        return (values.T * self.gain.astype(values.dtype) + self.offset.astype(values.dtype)).T
-
-    def then(self, gain: NDArray | float, offset: NDArray | float) -> GainOffset:
-        """This, followed by another gain and offset."""
-        return GainOffset(self.gain * gain, self.offset * gain + offset)
-
-    def apply(self, granules: GranuleTable) -> GranuleTable:
-        if (self.gain == 1).all() and not self.offset.any():
-            return granules
-        spread = granules.spread * np.abs(self.gain, dtype=np.float32)[:, None, None]
-        return granules._replace(mean=self(granules.mean), spread=spread)
 
 
 @dataclass(frozen=True)
@@ -82,8 +54,8 @@ class RadiometricReference:
         if pairs := paired_values(self.tie_points, store):
             theirs, own = map(np.hstack, zip(*pairs.values(), strict=True))
             if fit := scene.fit_overlap(own, theirs, self.spectra):
-                return scene.gain_offset.then(*fit.onto_first)
-        return scene.gain_offset.then(*scene.haze(self.covariance).correction(scene.spectra, self.spectra))
+                return scene.gain_offset.then(fit.onto_first)
+        return scene.gain_offset.then(scene.haze(self.covariance).correction(scene.spectra, self.spectra))
 
 
 def normalise_batch(
@@ -144,22 +116,22 @@ class _SceneSpectra:
         scene = self.store.tiling.scene
         return f"{scene.dtype} x {np.median([band.scale for band in scene.bands]):.0e}"
 
-    def then(self, gain: NDArray | float, offset: NDArray | float) -> _SceneSpectra:
-        return replace(self, gain_offset=self.gain_offset.then(gain, offset))
+    def then(self, correction: GainOffset) -> _SceneSpectra:
+        return replace(self, gain_offset=self.gain_offset.then(correction))
 
     def haze(self, covariance: NDArray) -> Haze:
         return Haze(covariance, self.store.tiling.scene.band_names, self.parameters.haze)
 
     def standardised(self, centre: NDArray, spreads: NDArray) -> _SceneSpectra:
         gain = _ratio(spreads, self.spectra.std(1))
-        return self.then(gain, centre - gain * self.spectra.mean(1))
+        return self.then(GainOffset(gain, centre - gain * self.spectra.mean(1)))
 
     def in_units_of(self, reference: NDArray, storage: str) -> _SceneSpectra:
         """Converted, if it holds such as counts or radiance where the `reference` spectra are reflectances."""
         log_ratios = np.log10(_ratio(np.abs(reference).mean(1), np.abs(self.spectra).mean(1)))
         typical = float(np.median(log_ratios))
         if abs(abs(typical) - _REFLECTANCE_DIGITS) < self.parameters.reflectance_tolerance:
-            return self.then(10.0 ** (_REFLECTANCE_DIGITS * np.sign(typical)), 0.0)
+            return self.then(GainOffset.scaling(10.0 ** (_REFLECTANCE_DIGITS * np.sign(typical)), len(reference)))
         all_differ = np.abs(log_ratios).min() > np.log10(self.parameters.other_units_ratio)
         most_differ = abs(typical) > np.log10(self.parameters.other_storage_ratio)
         if all_differ or (most_differ and self.storage != storage):
@@ -175,7 +147,7 @@ class _SceneSpectra:
         # Where most of the shared ground has changed, the fit would pull like spectra apart.
         haze = self.haze(_covariance_within([reference]))
         before = haze.mismatch(self.spectra, reference)
-        after = haze.mismatch(GainOffset(*fit.onto_first)(self.spectra), reference)
+        after = haze.mismatch(fit.onto_first(self.spectra), reference)
         return fit if after < before + parameters.mismatch_allowance else None
 
 
@@ -187,8 +159,8 @@ def _fit_overlapping(
     fits: dict[tuple[int, int], OverlapFit] = {}
     for found in workers.map(task, range(len(scenes)), scenes):
         fits |= found
-    gains, offsets, groups = solve_overlaps(fits, len(scenes), len(scenes[0].stored))
-    return list(map(_SceneSpectra.then, scenes, gains, offsets)), groups
+    corrections, groups = solve_overlaps(fits, len(scenes), len(scenes[0].stored))
+    return list(map(_SceneSpectra.then, scenes, corrections)), groups
 
 
 def _fits_to_earlier(
@@ -217,8 +189,7 @@ def _join_groups(scenes: list[_SceneSpectra], groups: NDArray) -> list[_SceneSpe
         corrections[group] = haze.correction(spectra[group], _thinned(np.hstack(joined), _REFERENCE_SPECTRA))
         joined.append(corrections[group](spectra[group]))
     return [
-        scene if group == first else scene.then(*corrections[group])
-        for scene, group in zip(scenes, groups, strict=True)
+        scene if group == first else scene.then(corrections[group]) for scene, group in zip(scenes, groups, strict=True)
     ]
 
 

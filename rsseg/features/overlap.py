@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from rsseg.features.gain_offset import GainOffset
 from rsseg.features.parameters import OverlapParameters
 from rsseg.granules.store import Store
 from rsseg.io.crs import to_pixels
@@ -64,10 +65,10 @@ class OverlapFit(NamedTuple):
     """Of the second's spread to the first's."""
 
     @property
-    def onto_first(self) -> tuple[NDArray, NDArray]:
-        """The gain and offset that put the second scene on the first's scale."""
+    def onto_first(self) -> GainOffset:
+        """What puts the second scene on the first's scale."""
         gain = np.exp(-self.trust * self.log_ratio)
-        return gain, self.first_mean - gain * self.second_mean
+        return GainOffset(gain, self.first_mean - gain * self.second_mean)
 
 
 def paired_values(others: Sequence[TiePoints], store: Store) -> dict[int, tuple[NDArray, NDArray]]:
@@ -121,14 +122,14 @@ def fit_overlap(
 
 def solve_overlaps(
     fits: dict[tuple[int, int], OverlapFit], scenes: int, bands: int
-) -> tuple[NDArray, NDArray, NDArray]:
-    """The (scene, band) gains and offsets that satisfy all `fits` best, and each scene's group.
+) -> tuple[list[GainOffset], NDArray]:
+    """Each scene's correction, so that all `fits` are satisfied best; and each scene's group.
 
     Scenes are in one group if overlaps connect them. Each group's mean stays as it is.
     """
     groups = np.arange(scenes)
     if not fits:
-        return np.ones((scenes, bands)), np.zeros((scenes, bands)), groups
+        return [GainOffset.scaling(1.0, bands)] * scenes, groups
     for first, second in fits:
         groups[groups == groups[second]] = groups[first]
     firsts, seconds = np.array(list(fits)).T
@@ -141,7 +142,7 @@ def solve_overlaps(
 
     gains = np.exp(solve(pairs * (trust + _LEAST_TRUST), trust[:, None] * log_ratios))
     offsets = solve(pairs, gains[seconds] * second_means - gains[firsts] * first_means)
-    return gains, offsets, np.unique(groups, return_inverse=True)[1]
+    return list(map(GainOffset, gains, offsets)), np.unique(groups, return_inverse=True)[1]
 
 
 def _lattice(shape: tuple[int, int], counts: tuple[int, int]) -> NDArray:

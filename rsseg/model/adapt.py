@@ -13,13 +13,13 @@ from rsseg.cluster.rules import Rule
 from rsseg.cluster.validity import validity_indices
 from rsseg.core.files import Json
 from rsseg.core.workers import Workers
-from rsseg.features.normalise import GainOffset
+from rsseg.features.gain_offset import GainOffset
 from rsseg.features.views import GranuleFeatures
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.tiles import Tiling
 from rsseg.labels.regions import Regions
 from rsseg.model.model import Model, SceneFit
-from rsseg.model.regions import site_points, split_into_sites
+from rsseg.model.regions import rules_by_region, site_points, split_into_sites
 from rsseg.model.surveyed import Granulated
 
 
@@ -67,14 +67,12 @@ def adapt_to_scene(model: Model, granulated: Granulated, regions: Regions | None
 def _anchored_rules(
     model: Model, sample: GranuleSample, features: GranuleFeatures, tiling: Tiling, regions: Regions | None
 ) -> tuple[Rule, ...]:
-    """By region. One that the sample missed takes the model's own rule."""
-    rules = [model.rule] * (1 + len(regions.names) if regions else 1)
     least_granules = model.adaptation.least_granules_a_class * len(model.clusters)
-    for site in split_into_sites(sample, tiling, regions, least_granules):
-        rule = model.rule.anchored(site_points(sample, features, site.members), model.adaptation.anchoring)
-        for number in site.regions:
-            rules[number] = rule
-    return tuple(rules)
+    sites = [
+        (numbers, model.rule.anchored(site_points(sample, features, members), model.adaptation.anchoring))
+        for numbers, members in split_into_sites(sample, tiling, regions, least_granules)
+    ]
+    return rules_by_region(model.rule, regions, sites)
 
 
 def _correction(gain_offset: GainOffset, granulated: Granulated) -> dict[str, list[float]]:

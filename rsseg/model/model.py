@@ -16,7 +16,8 @@ from rsseg.cluster.rules import Anchoring, Rule
 from rsseg.config.schema import LegendEntry
 from rsseg.core.files import Json
 from rsseg.core.legend import Legend
-from rsseg.features.normalise import GainOffset, RadiometricReference
+from rsseg.features.gain_offset import GainOffset
+from rsseg.features.normalise import RadiometricReference
 from rsseg.features.views import FeatureSpace
 from rsseg.granules.parameters import Granulation
 from rsseg.granules.table import GranuleTable

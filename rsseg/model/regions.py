@@ -5,6 +5,7 @@ Region 0 is the ground outside all polygons, or the whole of a scene that is not
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from rsseg.cluster.points import Points
+from rsseg.cluster.rules import Rule
 from rsseg.config.schema import Sites
 from rsseg.core.grid import Box
 from rsseg.features.views import GranuleFeatures
@@ -40,6 +42,15 @@ def split_into_sites(
     if small := np.flatnonzero((counts > 0) & (counts < least_granules)).tolist():
         groups.append(small)
     return [SiteMembers(group, np.flatnonzero(np.isin(numbers, group))) for group in groups]
+
+
+def rules_by_region(shared: Rule, regions: Regions | None, sites: Iterable[tuple[list[int], Rule]]) -> tuple[Rule, ...]:
+    """From each site's region numbers and rule. A region that the sample missed takes the `shared` rule."""
+    rules = [shared] * (1 + len(regions.names) if regions else 1)
+    for numbers, rule in sites:
+        for number in numbers:
+            rules[number] = rule
+    return tuple(rules)
 
 
 def site_points(sample: GranuleSample, features: GranuleFeatures, members: NDArray | slice = slice(None)) -> Points:

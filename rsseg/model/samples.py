@@ -15,7 +15,7 @@ from rsseg.cluster.classifier import MAX_EXAMPLES, TrainingSamples, in_turn
 from rsseg.core.grid import Box
 from rsseg.core.workers import Workers
 from rsseg.errors import InputError
-from rsseg.features.normalise import GainOffset
+from rsseg.features.gain_offset import GainOffset
 from rsseg.features.views import FeatureSpace
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of

@@ -24,7 +24,7 @@ from rsseg.labels.base import Labels
 from rsseg.model.legend import legend_of_clusters, legend_of_samples
 from rsseg.model.model import FIT_SECTIONS, Adaptation, Model, SceneFit
 from rsseg.model.novelty import Novelty
-from rsseg.model.regions import saved_regions
+from rsseg.model.regions import rules_by_region, saved_regions
 from rsseg.model.samples import gather_samples
 from rsseg.model.smoothing import SMOOTHINGS
 from rsseg.model.training_set import TrainingSet
@@ -123,11 +123,10 @@ def _reordered(rule: Rule, order: NDArray) -> Rule:
 def _scene_fit(number: int, training: TrainingSet, clustered: _Clustered, order: NDArray) -> SceneFit:
     result = clustered.result
     regions = training.regions if result.by_site else None
-    rules = [result.shared] * (1 + len(regions.names) if regions else 1)
-    for site, rule in zip(training.sites, result.by_site, strict=False):
-        if site.scene == number:
-            for region in site.regions:
-                rules[region] = rule
+    fitted = zip(training.sites, result.by_site, strict=False)
+    rules = rules_by_region(
+        result.shared, regions, [(site.regions, rule) for site, rule in fitted if site.scene == number]
+    )
     granulated, gain_offset = training.scenes[number]
     local_residual = clustered.local_residuals.get(number)
     return SceneFit(

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.features.normalise import GainOffset
+from rsseg.features.gain_offset import GainOffset
 from rsseg.model.surveyed import Surveyed
 
 MAX_TRAINING_SCENES = 32

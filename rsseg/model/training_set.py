@@ -21,7 +21,8 @@ from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError
 from rsseg.features.band_group import COMPONENTS, BandGroup
 from rsseg.features.clouds import passing_clouds
-from rsseg.features.normalise import GainOffset, RadiometricReference, normalise_batch
+from rsseg.features.gain_offset import GainOffset
+from rsseg.features.normalise import RadiometricReference, normalise_batch
 from rsseg.features.views import FeatureSpace
 from rsseg.granules.sample import GranuleSample
 from rsseg.labels.regions import Regions

@@ -17,7 +17,8 @@ from rsseg.cluster.rules import Anchoring, Blend, Merged
 from rsseg.config.schema import LegendEntry
 from rsseg.core.legend import LandClass
 from rsseg.features.band_group import BandGroup
-from rsseg.features.normalise import GainOffset, RadiometricReference
+from rsseg.features.gain_offset import GainOffset
+from rsseg.features.normalise import RadiometricReference
 from rsseg.features.overlap import TiePoints
 from rsseg.features.parameters import HazeParameters, Normalisation, OverlapParameters
 from rsseg.features.views import FeatureSpace
