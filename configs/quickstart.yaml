@@ -1,4 +1,4 @@
-# Maps the sample scene as four collaborating regions, and judges the map against a 1996 land-class map.
+# Maps the sample scene as four collaborating regions, and assesses the map against a 1996 land-class map.
 # Run with: rsseg run configs/quickstart.yaml
 inputs: {name: raleigh, path: ../sample_data/image.tif}
 output: ../out/quickstart

@@ -305,7 +305,7 @@ class DraftConfig(MapSettings, InputSettings):
     output: Location | None = None
     """The folder for the results."""
     reference: Annotated[Reference, BeforeValidator(short_for("path"))] | None = None
-    """What to judge the map against."""
+    """What to assess the map against."""
     products: Annotated[list[Product], BeforeValidator(listed)] = ["report"]
     """What to write beside the map and its tables."""
     min_area_ha: Annotated[Number, Field(ge=0)] = 0

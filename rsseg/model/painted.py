@@ -1,4 +1,4 @@
-"""What painting hands to the products."""
+"""What painting hands to the products. It stands apart from `predict.py`, so that they need not import a model."""
 
 from typing import NamedTuple, Protocol
 
