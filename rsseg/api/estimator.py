@@ -104,7 +104,7 @@ class FuzzyClustering(ClusterMixin, BaseEstimator):
         settings = self._settings()
         points = Points.of(table.T.astype(float) if settings.method.needs_float64 else table.T, weights)
         site_points = [points.take(rows) for rows in rows_by_site] or [points]
-        views = Views(spectrum=range(table.shape[1]))
+        views = Views.plain(table.shape[1])
         with start_workers(self.n_jobs if self.n_jobs and self.n_jobs > 0 else None) as workers:
             result = fit_counted(site_points, [views], self.n_clusters, replace(settings, workers=workers))
 
@@ -145,7 +145,7 @@ class FuzzyClustering(ClusterMixin, BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         given = {name: getattr(self, name) for name in _CONFIG_KEYS}
-        clustering = load_section(Clustering, given | {"seed": int(seed)})
+        clustering = load_section(Clustering, given | {"seed": int(seed), "context": False})
         settings = Settings.of(**clustering.model_dump(exclude={"classes"}))
         default_tolerance = settings.method.own_tolerance or _TOLERANCE
         return replace(

@@ -238,6 +238,15 @@ def update(
     return State(moved, sums.mass, objective, ends, memberships)
 
 
+def prototypes_of(points: Points, memberships: NDArray, template: Prototypes, blocks: tuple[int, ...]) -> Prototypes:
+    """The centres and the kernel weights that given (cluster, padded point) `memberships` imply."""
+    weights = memberships * points.padded_weights
+    mass = weights.sum(1, dtype=float) + TINY
+    centres = (weights @ points.padded_values.T) / mass[:, None]
+    costs = points.total_weight * points.variances - mass @ (centres - points.mean) ** 2
+    return replace(template, centres=centres, feature_weights=_weights_for_costs(costs, blocks, points.total_weight))
+
+
 def movement(points: Points, before: NDArray, after: NDArray) -> float:
     """How far the centre that moved most has moved, relative to the points' spread."""
     squared_moves = ((after - before) ** 2).sum(1)

@@ -7,7 +7,7 @@ its landmarks, and is approximated elsewhere.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,6 +17,9 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Anchoring, Rule
 from rsseg.cluster.starts import summarise
+
+SPECTRAL_VIEWS = ("spectrum", "near", "neighbours", "object", "context")
+"""The views that are means of spectra, and so share their axes."""
 
 _LANDMARKS = 32
 """The most columns that a kernel has; the cost of a point grows with them."""
@@ -40,7 +43,7 @@ class Kernel(NamedTuple):
     kind: str
     """`linear`, `gaussian`, `polynomial` or `cosine`."""
     view: str = "spectrum"
-    """The field of `Views` that it compares."""
+    """The name of the view that it compares."""
     width: float = 1.0
     """Relative to the data's spread."""
 
@@ -52,22 +55,29 @@ class Kernel(NamedTuple):
 
 
 class Views(NamedTuple):
-    """Which rows of the features hold what. A view that was not computed is empty."""
+    """Which rows of the features hold what."""
 
-    spectrum: range
-    neighbours: range = range(0)
-    texture: range = range(0)
+    by_name: Mapping[str, range]
     origin: NDArray | None = None
     """Where a spectrum of zeros would lie, if features are centred."""
+
+    @classmethod
+    def plain(cls, features: int) -> Views:
+        """All the features as one spectrum."""
+        return cls({"spectrum": range(features)})
+
+    @property
+    def spectrum(self) -> range:
+        return self.by_name["spectrum"]
 
     @property
     def rows(self) -> list[int]:
         """Those of all views."""
-        return [*self.spectrum, *self.neighbours, *self.texture]
+        return [row for rows in self.by_name.values() for row in rows]
 
-    def rows_of(self, view: str) -> list[int]:
-        """Those of the view with this name."""
-        return list(getattr(self, view))
+    def rows_of(self, view: str) -> range:
+        """Those of the view with this name; none if it was not computed."""
+        return self.by_name.get(view, range(0))
 
 
 @dataclass(frozen=True)
@@ -156,7 +166,7 @@ class Embedding:
         landmarks_by_view: dict[str, NDArray] = {}
         maps = []
         for kernel in kernels:
-            rows = views.rows_of(kernel.view)
+            rows = list(views.rows_of(kernel.view))
             if kernel.kind in _KINDS_WITH_LANDMARKS and kernel.view not in landmarks_by_view:
                 landmarks_by_view[kernel.view] = _landmarks(samples, rows, rng)
             landmarks = landmarks_by_view.get(kernel.view, np.zeros(0))
@@ -198,6 +208,6 @@ def _landmarks(sites: Sequence[Points], rows: list[int], rng: np.random.Generato
 
 def _true_zero(views: Views, view: str) -> NDArray:
     """The place from which a cosine kernel measures angles."""
-    if views.origin is None or view == "texture":
+    if views.origin is None or view not in SPECTRAL_VIEWS:
         return np.zeros(len(views.rows_of(view)))
     return views.origin

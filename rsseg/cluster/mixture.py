@@ -1,144 +1,141 @@
-"""Refining a partition with a covariance and a prior for each class, at one site or at several together."""
+"""`Mixture`, the rule of the default method: c-means among several kernels, in which each cluster also has a shape.
+
+A point's membership is in proportion to (prior x Gaussian density / D^power)^(1 / temperature), where D is its squared
+distance from the cluster's prototype among the kernels. The first factor is Gath and Geva's (1989), and the last is
+that of c-means; two temperatures give an interval. `adapt_sites` lets sites move such a rule, anchored to each other.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.collaboration import MAX_PEERS
-from rsseg.cluster.engine import movement
+from rsseg.cluster.engine import Prototypes
 from rsseg.cluster.gaussians import Gaussians, interval_softmax, moments
-from rsseg.cluster.points import Points
+from rsseg.cluster.kernels import Embedding
+from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Anchoring, Rule
 
-_NOISE_SHARE, _RIDGE, _TEXTURE_RIDGE = 0.25, 0.02, 0.15
-_AMID_ITS_LIKE = 2
-"""The mean squared distance from its neighbours, over the usual one."""
-_BACKGROUND_PRIOR, _BACKGROUND_WIDTH = 0.05, 6
+_LEAST_DISTANCE = 1e-4
+"""Added to squared distances, as a share of the variance among the kernels, so that none is 0."""
+_LEAST_AGREEMENT = 1e-3
+_SHARED_VOICE = 1e-3
+"""What the shared classes weigh beside a site's peers; they hold a class that all of those lack."""
+
+
+@dataclass(frozen=True)
+class KernelTerm:
+    """The factor 1 / D^power."""
+
+    embedding: Embedding
+    prototypes: Prototypes
+    power: float
+
+    def scores(self, embedded: Points) -> NDArray:
+        """(cluster, padded point) logarithms, for points that are in the embedding already."""
+        values = embedded.padded_values
+        scales = np.sqrt(self.prototypes.feature_weights).astype(values.dtype)[:, None]
+        distances = squared_distances(self.prototypes.centres.T.astype(values.dtype) * scales, values * scales)
+        distances += _LEAST_DISTANCE * float(self.prototypes.feature_weights.mean())
+        return np.log(distances, out=distances) * -self.power
 
 
 @dataclass(frozen=True)
 class Mixture(Rule):
-    """Gaussians over the features from `first_row` on, with the covariance that no class may go below."""
-
     classes: Gaussians
+    """Over the features from `first_row` on."""
     floor: NDArray
+    """Added to each covariance."""
     first_row: int = 0
-
-    def own(self, points: Points) -> Points:
-        return points.rows(self.first_row, self.first_row + len(self.floor))
+    kernel_term: KernelTerm | None = None
 
     def bounds(self, points: Points) -> NDArray:
-        return self.classes.bounds(self.own(points))
+        scores = self.classes.scores(self.own(points))[0]
+        scores += self.kernel_scores(points)
+        return interval_softmax(scores, self.classes.temperatures)[..., : points.count]
 
     def anchored(self, points: Points, anchoring: Anchoring) -> Rule:
-        site, classes = self.own(points).normalised(), self.classes
+        site = _Site.of(self, points)
+        classes = self.classes
         for _ in range(anchoring.rounds):
-            local = estimate(site, posterior(classes, site)[0], self.floor, anchoring.prior_power)
+            local = site.estimate(classes, anchoring.prior_power)
             classes = _drawn_towards(local, self.classes, anchoring.strength, anchoring.local_prior)
         return replace(self, classes=classes)
 
+    def own(self, points: Points) -> Points:
+        """In the features that the Gaussians cover."""
+        return points.rows(self.first_row, self.first_row + len(self.floor))
 
-def covariance_floor(points: Points, textures: int) -> NDArray:
-    """Part of how neighbours on the same cover differ, so that no class forms around noise; and a little besides.
-
-    The last `textures` features get more, or ground of one colour would be parted by its roughness alone.
-    """
-    is_texture = np.arange(len(points.values))[::-1] < textures
-    ridge = np.diag(_RIDGE * points.variances.mean() + _TEXTURE_RIDGE * points.variances * is_texture + 1e-12)
-    if not len(points.links.firsts):
-        return ridge
-    gaps = points.link_gaps().astype(float)
-    squares = (gaps**2).sum(0)
-    weights = 1 / (1 + squares / (np.median(squares) + 1e-12))
-    return ridge + _NOISE_SHARE * (gaps * weights) @ gaps.T / (2 * weights.sum())
+    def kernel_scores(self, points: Points) -> NDArray | float:
+        return self.kernel_term.scores(self.kernel_term.embedding(points)) if self.kernel_term else 0.0
 
 
-def posterior(classes: Gaussians, points: Points) -> tuple[NDArray, NDArray]:
-    """(cluster, padded point) memberships, and the log densities that they come from."""
-    scores = classes.scores(points)[0]
-    return interval_softmax(scores, (1.0,))[0], scores
+def estimate(points: Points, memberships: NDArray, floor: NDArray, prior_power: float = 1) -> Gaussians:
+    """From (cluster, padded point) `memberships`."""
+    classes = Gaussians.of_moments(moments(points, memberships * points.padded_weights), floor)
+    priors = classes.priors**prior_power
+    return replace(classes, priors=priors / priors.sum())
 
 
-def background(points: Points, floor: NDArray) -> NDArray:
-    """(padded point,): the log density of a broad class for whatever fits no other, such as mixed granules.
-
-    A point amid neighbours like itself is real cover, however rare, so for it that class is closed.
-    """
-    whole = Gaussians.of_moments(moments(points, points.padded_weights[None]), floor)
-    broad = Gaussians(whole.means, _BACKGROUND_WIDTH * whole.covariances, np.array([_BACKGROUND_PRIOR]))
-    scores = broad.scores(points)[0][0]
-    if len(points.links.firsts):
-        means = points.links.mean(np.vstack([points.values, (points.values**2).sum(0)]))
-        gaps = means[-1] + (points.values * (points.values - 2 * means[:-1])).sum(0)
-        scores[: points.count][gaps <= _AMID_ITS_LIKE * np.median(gaps)] = -np.inf
-    return scores
-
-
-def estimate(
-    points: Points, memberships: NDArray, floor: NDArray, prior_power: float = Anchoring.prior_power
-) -> Gaussians:
-    """For points whose weights sum to 1."""
-    raw = Gaussians.of_moments(moments(points, memberships * points.padded_weights), floor)
-    return Gaussians(raw.means, raw.covariances, raw.priors**prior_power / (raw.priors**prior_power).sum())
-
-
-class MixtureData(NamedTuple):
-    """Points whose weights sum to 1, with their covariance floor and `background`."""
+@dataclass(frozen=True)
+class _Site:
+    """One site's points. The prototypes among the kernels are the same for all sites, and stay where they are."""
 
     points: Points
+    kernel_scores: NDArray | float
     floor: NDArray
-    rest: NDArray
 
     @classmethod
-    def of(cls, points: Points, floor: NDArray) -> "MixtureData":
-        return cls(points, floor, background(points, floor))
+    def of(cls, rule: Mixture, points: Points) -> _Site:
+        return cls(rule.own(points).normalised(), rule.kernel_scores(points), rule.floor)
 
-    def refined(self, classes: Gaussians, steps: int, tolerance: float = 0) -> tuple[Gaussians, list[float]]:
-        """Also returns each step's movement."""
-        movements: list[float] = []
-        while len(movements) < steps and (not movements or movements[-1] > tolerance):
-            memberships = interval_softmax(np.vstack([classes.scores(self.points)[0], self.rest]), (1.0,))[0, :-1]
-            before, classes = classes, estimate(self.points, memberships, self.floor)
-            movements.append(movement(self.points, before.means, classes.means))
-        return classes, movements
+    def estimate(self, classes: Gaussians, prior_power: float = Anchoring.prior_power) -> Gaussians:
+        """The classes as this site's points alone would move them."""
+        (memberships,) = interval_softmax(classes.scores(self.points)[0] + self.kernel_scores, (1.0,))
+        return estimate(self.points, memberships, self.floor, prior_power)
 
-    def log_likelihood(self, classes: Gaussians) -> float:
-        """The mean log density under each point's best class, which favours classes that barely overlap."""
-        return float(np.maximum(classes.scores(self.points)[0].max(0), self.rest) @ self.points.padded_weights)
+    def agreements(self, own: Gaussians, everyone: Sequence[Gaussians], shared: Gaussians) -> NDArray:
+        """Beta for mixtures, by site: the ratio of the variances that the two mean log densities imply."""
+        peers = everyone if len(everyone) - 1 <= MAX_PEERS else [shared]
+        fits = []
+        for classes in (own, *peers):
+            scores, _ = replace(classes, priors=own.priors).scores(self.points)
+            fits.append(scores.max(0) @ self.points.padded_weights)
+        ratios = np.exp(2 * (np.array(fits[1:]) - fits[0]) / len(self.points.values))
+        return np.broadcast_to(ratios.clip(_LEAST_AGREEMENT, 1), len(everyone))
 
 
-def adapt_sites(
-    sites: Sequence[Points], shared: Gaussians, floor: NDArray, collaboration: float
-) -> tuple[list[Gaussians], NDArray]:
-    """Each site's own classes, anchored to its peers' means and covariances; and the (site, site) strengths."""
-    sites, current = [site.normalised() for site in sites], [shared] * len(sites)
+def adapt_sites(points_by_site: Sequence[Points], rule: Mixture, collaboration: float) -> tuple[list[Rule], NDArray]:
+    """Each site's own rule, anchored to its peers' means and covariances; and the (site, site) strengths."""
+    sites = [_Site.of(rule, points) for points in points_by_site]
+    shared = rule.classes
+    current = [shared] * len(sites)
     strengths = collaboration * (1 - np.eye(len(sites))) / (len(sites) - 1)
-    agreements = np.ones_like(strengths)
     for round_number in range(Anchoring.rounds):
-        local = [estimate(site, posterior(own, site)[0], floor) for site, own in zip(sites, current, strict=True)]
-        if round_number == 1:
-            agreements = np.array(
-                [_agreements(site, own, current, shared) for site, own in zip(sites, current, strict=True)]
-            )
-        pulls = strengths * agreements
-        # Peers weigh in by their mass in each class; `shared` holds a class that they all lack.
-        mass = np.array([own.priors for own in local])
-        heard = np.einsum("pq,qc->pc", pulls, mass)[..., None] + 1e-3 * pulls.sum(1)[:, None, None] + 1e-12
+        local = [site.estimate(own) for site, own in zip(sites, current, strict=True)]
+        if round_number == 1:  # the first in which the sites differ
+            strengths *= [site.agreements(own, current, shared) for site, own in zip(sites, current, strict=True)]
+        current = [
+            _drawn_towards(own, _consensus(local, pulls, shared), pulls.sum())
+            for own, pulls in zip(local, strengths, strict=True)
+        ]
+    return [replace(rule, classes=classes) for classes in current], strengths
 
-        def target(
-            stack: NDArray, usual: NDArray, mass: NDArray = mass, heard: NDArray = heard, pulls: NDArray = pulls
-        ) -> NDArray:
-            offsets = (stack - usual).reshape(*mass.shape, -1) * mass[..., None]
-            return usual + (np.tensordot(pulls, offsets, 1) / heard).reshape(stack.shape)
 
-        means = target(np.array([own.means for own in local]), shared.means)
-        covariances = target(np.array([own.covariances for own in local]), shared.covariances)
-        targets = [Gaussians(*peers, shared.priors) for peers in zip(means, covariances, strict=True)]
-        current = list(map(_drawn_towards, local, targets, pulls.sum(1)))
-    return current, strengths * agreements
+def _consensus(sites: Sequence[Gaussians], pulls: NDArray, shared: Gaussians) -> Gaussians:
+    """The sites' classes, averaged by their `pulls` and by their mass in each class."""
+    voices = [pull * site.priors for pull, site in zip(pulls, sites, strict=True)]
+    voices.append(np.full(len(shared.priors), _SHARED_VOICE * pulls.sum() + 1e-12))
+    shares = np.array(voices) / np.sum(voices, axis=0)
+    return replace(
+        shared,
+        means=np.einsum("sc,scf->cf", shares, [classes.means for classes in (*sites, shared)]),
+        covariances=np.einsum("sc,scfg->cfg", shares, [classes.covariances for classes in (*sites, shared)]),
+    )
 
 
 def _drawn_towards(
@@ -146,20 +143,9 @@ def _drawn_towards(
 ) -> Gaussians:
     """The anchor: a class that a site lacks stays where the peers have it, instead of taking another's ground."""
     share = (local.priors / (local.priors + strength / len(local.priors)))[:, None]
-    means = share * local.means + (1 - share) * target.means
-    covariances = share[..., None] * local.covariances + (1 - share[..., None]) * target.covariances
     return replace(
         target,
-        means=means,
-        covariances=covariances,
+        means=share * local.means + (1 - share) * target.means,
+        covariances=share[..., None] * local.covariances + (1 - share[..., None]) * target.covariances,
         priors=target.priors + local_prior * (local.priors - target.priors),
     )
-
-
-def _agreements(site: Points, own: Gaussians, everyone: Sequence[Gaussians], shared: Gaussians) -> NDArray:
-    """Beta for mixtures: the ratio of the variances that the two mean log densities imply."""
-    peers = everyone if len(everyone) - 1 <= MAX_PEERS else [shared]
-    fits = np.array(
-        [replace(peer, priors=own.priors).scores(site)[0].max(0) @ site.padded_weights for peer in (own, *peers)]
-    )
-    return np.broadcast_to(np.exp(2 * (fits[1:] - fits[0]) / len(site.values)).clip(1e-3, 1), len(everyone))

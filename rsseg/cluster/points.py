@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.jit import compiled
-from rsseg.core.simd import aligned_zeros, padded
+from rsseg.core.simd import aligned_empty, aligned_zeros, padded
 
 TINY = 1e-300
 """Stands in for a zero that would be divided by, or whose logarithm is taken."""
@@ -89,10 +89,17 @@ class Points:
     @classmethod
     def of(cls, values: NDArray, weights: NDArray | None = None) -> Points:
         """A copy of (feature, point) values. float32 stays so; anything else becomes float64."""
-        dtype = np.float32 if values.dtype == np.float32 else np.float64
-        features, count = values.shape
-        points = cls(aligned_zeros((features, padded(count)), dtype), aligned_zeros((padded(count),), dtype), count)
-        points.values[:] = values
+        return cls.stacked([values], weights)
+
+    @classmethod
+    def stacked(cls, blocks: Sequence[NDArray], weights: NDArray | None = None) -> Points:
+        """Like `of`, for (feature, point) blocks that lie one below the other."""
+        dtype = np.float32 if np.result_type(*blocks) == np.float32 else np.float64
+        count = blocks[0].shape[1]
+        values = aligned_empty((sum(map(len, blocks)), padded(count)), dtype)
+        values[:, count:] = 0
+        np.concatenate(blocks, out=values[:, :count])
+        points = cls(values, aligned_zeros((padded(count),), dtype), count)
         points.weights[:] = 1 if weights is None else weights
         return points
 
@@ -160,6 +167,12 @@ class Points:
         taken = Points.of(self.values[:, chosen], self.weights[chosen])
         return replace(taken, links=self.links.among(chosen, self.count))
 
+    def thinned(self, limit: int) -> Points:
+        """At most `limit` of the points that have weight, evenly spread over their order. It takes no seed."""
+        weighted = np.flatnonzero(self.weights)
+        count = min(limit, len(weighted))
+        return self.take(weighted[np.arange(count) * len(weighted) // count])
+
     def sample(self, limit: int, rng: np.random.Generator) -> Points:
         """At most `limit` of the points that have weight, in their order."""
         if self.count <= limit and self.weights.all():
@@ -175,6 +188,14 @@ def squared_distances(first: NDArray, second: NDArray) -> NDArray:
     products += np.einsum("fp,fp->p", first, first)[:, None]
     products += np.einsum("fp,fp->p", second, second)
     return np.maximum(products, 0, out=products)
+
+
+def noise_covariance(gaps: NDArray) -> NDArray[np.float64]:
+    """That within a cover, from (feature, link) `gaps` between neighbours. Wide ones are edges, and count less."""
+    gaps = gaps.astype(float)
+    squares = (gaps**2).sum(0)
+    weights = 1 / (1 + squares / (np.median(squares) + 1e-12))
+    return (gaps * weights) @ gaps.T / (2 * weights.sum())
 
 
 def pairwise_distances(points: Points) -> NDArray:

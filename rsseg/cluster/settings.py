@@ -28,6 +28,9 @@ class Settings:
     name: str
     """The method's, for reports. What the method does is in `method`."""
     method: Method
+    context: bool
+    """The method is in its form `in_context`."""
+    has_vision: bool
     fuzzifier: tuple[float, float]
     collaboration: float
     kernels: tuple[Kernel, ...]
@@ -53,6 +56,9 @@ class Settings:
         epsilon: float | None = None,
         dimensions: int | None = None,
         seed: int = 0,
+        context: bool = False,
+        has_samples: bool = False,
+        has_vision: bool = False,
     ) -> Settings:
         """None is the method's default. A kernel is a mapping or a tuple of the fields of `Kernel`."""
         given = {
@@ -65,13 +71,18 @@ class Settings:
         }
         for key, reason in unhonoured(method, given).items():
             raise ConfigError(f"clustering.{key}: the method {method} {reason}; remove it or choose another method.")
-        record = METHODS[method]
+        record = METHODS[method].in_context(has_samples) if context else METHODS[method]
+        default_kernels = record.kernels
+        if has_vision and len(default_kernels) > 1:
+            default_kernels += (Kernel("linear", "vision"),)
         return cls(
             name=method,
             method=record,
+            context=context,
+            has_vision=has_vision,
             fuzzifier=record.fuzzifier if fuzzifier is None else _interval(fuzzifier),
             collaboration=DEFAULT_COLLABORATION if collaboration is None else collaboration,
-            kernels=tuple(map(_kernel, kernels)) if kernels else record.kernels,
+            kernels=tuple(map(_kernel, kernels)) if kernels else default_kernels,
             has_own_kernels=bool(kernels),
             site_classes=site_classes,
             epsilon=epsilon,
@@ -84,7 +95,8 @@ class Settings:
     @property
     def views(self) -> frozenset[str]:
         """The views to compute: the method's own, and those that the kernels name."""
-        return self.method.views | {kernel.view for kernel in self.kernels}
+        views = self.method.views | {kernel.view for kernel in self.kernels}
+        return views | {"vision"} if self.has_vision else views - {"vision"}
 
     @property
     def mean_fuzzifier(self) -> float:

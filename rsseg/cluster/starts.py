@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.engine import Options, Prototypes, State, iterate
+from rsseg.cluster.gaussians import Gaussians, moments
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.sweep import Distance
 
@@ -22,6 +23,10 @@ _ROUGH_POINTS = 4096
 """The sample of a rough fit, which needs only to rank the seedings."""
 _ROUGH_TOLERANCE = 1e-2
 _ROUGH_STEPS = 25
+_SPLIT_STEPS = 8
+"""The updates between one round of splits and the next."""
+_HALF_MEAN = 0.8
+"""The mean of half a normal distribution, in standard deviations."""
 _ROBUST_POWER = 0.25
 """Whole squared distances would seed a robust method on the very outliers that it should ignore."""
 _RESEEDS = 3
@@ -58,6 +63,24 @@ def best_start(
         state, _ = iterate(sample, replace(template, centres=seeds), rough)
         trials.append(state)
     return min(trials, key=lambda trial: trial.objective).prototypes
+
+
+def split_start(points: Points, template: Prototypes, count: int, options: Options) -> Prototypes:
+    """`count` prototypes like `template`, by splitting the widest clusters along their longest axes; with no seed."""
+    rough = replace(options, uses_neighbours=False, tolerance=_ROUGH_TOLERANCE, max_steps=_SPLIT_STEPS)
+    prototypes = replace(template, centres=points.mean[None])
+    while (present := len(prototypes.centres)) < count:
+        scales = np.sqrt(prototypes.feature_weights)
+        weights = Points.of(prototypes.memberships(points) * points.weights).padded_values
+        clusters = Gaussians.of_moments(moments(points, weights), np.zeros(1))
+        variances, axes = np.linalg.eigh(clusters.covariances * np.outer(scales, scales))
+        lengths = variances[:, -1].clip(0)
+        widest = np.argsort(-clusters.priors * lengths, kind="stable")[: min(count - present, (present + 1) // 2)]
+        steps = _HALF_MEAN * np.sqrt(lengths[widest, None]) * axes[widest, :, -1] / scales
+        centres = np.vstack([prototypes.centres, prototypes.centres[widest] + steps])
+        centres[widest] -= steps
+        prototypes = iterate(points, replace(prototypes, centres=centres), rough)[0].prototypes
+    return prototypes
 
 
 def euclidean_start(

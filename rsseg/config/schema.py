@@ -133,8 +133,8 @@ class Sites(Section):
 class Kernel(Section):
     kind: Literal["linear", "gaussian", "polynomial", "cosine"]
     """The kernel function."""
-    view: Literal["spectrum", "neighbours", "texture"] = "spectrum"
-    """What it compares: granules' own spectra, their neighbours' mean spectra, or their textures."""
+    view: Literal["spectrum", "texture", "neighbours", "object", "context", "composition", "vision"] = "spectrum"
+    """What it compares: granules' own spectra or textures, or one of the views around them."""
     width: Annotated[Number, Field(gt=0)] = 1.0
     """A Gaussian kernel's width, relative to the data's spread."""
 
@@ -152,6 +152,8 @@ class Clustering(Section):
     """One number, or an interval for type-2 methods. Default: the method's own."""
     collaboration: Annotated[Number, Field(ge=0, le=100)] | None = None
     """How strongly sites pull on each other. Default: 0.3."""
+    context: bool = True
+    """Use the views around each granule, and smooth the map. With `false`, a named method is exactly as published."""
     seed: Annotated[Integer, Field(ge=0, lt=2**32)] = 0
     """Seeds every random choice."""
     kernels: Annotated[list[Kernel], Field(min_length=1, max_length=12)] | None = None

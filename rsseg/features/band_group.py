@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.cluster.points import noise_covariance
 from rsseg.core.jit import compiled, inlined
 from rsseg.core.simd import LANES, aligned_zeros, full, load, log, padded, sqrt, store, where
 from rsseg.granules.graph import Graph
@@ -28,6 +29,14 @@ _LEAST_SPREAD = 0.02
 """As a share of the band's range."""
 _AGREEMENT_POWER = 0.3
 """How much more a band counts for being echoed by others."""
+_NOISE_FLOOR = 0.05
+"""The least noise in any direction, as a share of the mean over all directions..."""
+_LEAST_NOISE = 1e-5
+"""...and beside a spectrum's total variance of 1, for drawn scenes that have none."""
+_EVENING = 0.1
+"""Components are divided by this power of their variance, so that the first does not take all the clusters."""
+_VARIANCE_FLOOR = 0.003
+"""As a share of the first component's."""
 _TEXTURE_WEIGHTS = np.array([0.48, 0.35])
 """The standard deviations of the texture's components, beside a spectrum's total of 1."""
 _COOCCURRENCE_WEIGHT = 0.25
@@ -149,6 +158,23 @@ class BandGroup:
         )
         group = replace(unturned, projection=_spectral_axes(unturned(means)[0], components))
         return group._with_texture(sample, heights) if has_texture else group
+
+    def against_noise(self, sample: GranuleSample) -> BandGroup:
+        """With the directions shrunk in which neighbours differ, such as brightness, as in a minimum noise fraction.
+
+        What tells covers apart then counts, however faint it is beside the shade within them.
+        """
+        spectra = self(by_cell(sample.granules.mean))[0]
+        firsts, seconds = sample.neighbours
+        if not len(firsts):
+            return self
+        variances, axes = np.linalg.eigh(noise_covariance(spectra[:, firsts] - spectra[:, seconds]))
+        whitening = (axes / np.sqrt(variances + _NOISE_FLOOR * variances.mean() + _LEAST_NOISE)).T
+        variances, axes = principal_axes(whitening @ sample.pick(spectra), len(spectra))
+        axes *= (variances + _VARIANCE_FLOOR * variances[0] + 1e-12)[:, None] ** -_EVENING
+        turn = axes @ whitening
+        turn /= np.sqrt((turn @ sample.pick(spectra)).var(1).sum() + 1e-12)
+        return replace(self, projection=turn @ self.projection)
 
     def _with_texture(self, sample: GranuleSample, heights: NDArray) -> BandGroup:
         """The leading components of the bands' log spreads: how rough a granule is, and in which bands."""

@@ -1,4 +1,4 @@
-"""The views of a granule that are clustered: its spectrum, its texture, and its neighbours' spectrum.
+"""The views of a granule that methods see: its own spectrum and texture, and those of `surroundings.py`.
 
 A `FeatureSpace` is fitted once, on a sample of the training scenes, and then turns any window of granules on the common
 scale into features. A granule's features depend on the cells within `reach` of it and on no others, so tiles that carry
@@ -7,8 +7,8 @@ that halo have no seams.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.points import Links, Points
 from rsseg.features.band_group import BandGroup, by_cell
+from rsseg.features.surroundings import WIDE_VIEWS, Cells, WideView, fit_view, reach_of
 from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.table import GranuleTable
@@ -46,66 +47,103 @@ class GranuleFeatures:
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """Rows hold each group's spectrum and texture, and then, if asked for, each group's neighbours' spectrum."""
+    """Rows hold each group's spectrum and texture, and then the wide views."""
 
     groups: tuple[BandGroup, ...]
     squared_edge: float
     """The squared distance between two spectra that weakens their link by e."""
-    has_neighbours: bool
+    wide_views: tuple[WideView, ...] = ()
     steps: int = 2
-    """How often the texture and the neighbours' spectrum are averaged over the graph."""
+    """How often the texture is averaged over the graph."""
     texture_own_weight: float = 0.4
     """What a granule's own texture weighs in that, against neighbours that are exactly like it."""
 
     @classmethod
-    def fit(cls, sample: GranuleSample, groups: Sequence[BandGroup], has_neighbours: bool) -> FeatureSpace:
+    def fit(cls, sample: GranuleSample, groups: Sequence[BandGroup], names: Collection[str]) -> FeatureSpace:
+        """With the wide views among `names`. The sample's context must be their `reach_for`."""
         spectra = np.vstack([group(by_cell(sample.granules.mean))[0] for group in groups])
-        firsts, seconds, _ = Graph.of(sample.granules).pairs()
+        firsts, seconds = sample.neighbours
         gaps = spectra.take(firsts[::_LINK_STRIDE], axis=1) - spectra.take(seconds[::_LINK_STRIDE], axis=1)
         usual = float(np.median((gaps**2).sum(0))) if gaps.size else 0
-        return cls(tuple(groups), _EDGE * usual + 1e-6, has_neighbours)
+        narrow = cls(tuple(groups), _EDGE * usual + 1e-6)
+
+        cells_by_group = narrow._cells(sample.granules)
+        wide_views = [
+            fit_view(name, group, cells, sample)
+            for name in WIDE_VIEWS
+            for group, cells in enumerate(cells_by_group)
+            # There is one embedding, whatever the groups.
+            if name in names and not (name == "vision" and group)
+        ]
+        return replace(narrow, wide_views=tuple(wide_views))
+
+    @classmethod
+    def reach_for(cls, names: Collection[str]) -> int:
+        """The `reach` that a space with these views will have."""
+        return max(cls.steps, reach_of(names))
 
     @property
     def reach(self) -> int:
         """The cells around a granule that its features depend on."""
-        return self.steps
+        return max([self.steps, *(view.reach for view in self.wide_views)])
 
     @cached_property
     def views(self) -> list[Views]:
         """Each group's rows."""
-        views = []
-        own_row = 0
-        neighbours_row = sum(len(group.projection) + len(group.texture_centre) for group in self.groups)
+        rows_by_group: list[dict[str, range]] = []
+        row = 0
         for group in self.groups:
-            spectrum = range(own_row, own_row + len(group.projection))
-            texture = range(spectrum.stop, spectrum.stop + len(group.texture_centre))
-            neighbours = range(neighbours_row, neighbours_row + len(spectrum) * self.has_neighbours)
-            black = np.full((1 + np.hstack([group.bands, *group.index_bands]).max(), 1), -np.inf)
-            views.append(Views(spectrum, neighbours, texture, origin=group(black)[0][:, 0].astype(float)))
-            own_row = texture.stop
-            neighbours_row = neighbours.stop
-        return views
+            spectrum = range(row, row + len(group.projection))
+            row = spectrum.stop + len(group.texture_centre)
+            rows_by_group.append({"spectrum": spectrum, "texture": range(spectrum.stop, row)})
+        for view in self.wide_views:
+            rows = rows_by_group[view.group]
+            rows[view.name] = range(row, row + view.row_count(len(rows["spectrum"])))
+            row = rows[view.name].stop
+        return [Views(rows, _black(group)) for rows, group in zip(rows_by_group, self.groups, strict=True)]
 
     @property
     def spectrum_rows(self) -> list[int]:
         return [row for views in self.views for row in views.spectrum]
 
+    def spectra(self, values: NDArray) -> NDArray:
+        """The `spectrum_rows` of (band, point) `values`."""
+        spectra = [group(values)[0] for group in self.groups]
+        return spectra[0] if len(spectra) == 1 else np.vstack(spectra)
+
     def features(self, granules: GranuleTable) -> GranuleFeatures:
+        cells_by_group = self._cells(granules)
+        rows = []
+        for _, spectrum, texture, graph, alike in cells_by_group:
+            rows.append(spectrum)
+            if len(texture):
+                rows.append(alike.average(texture, self.steps, self.texture_own_weight * graph.strengths))
+        rows += [view(cells_by_group[view.group]) for view in self.wide_views]
+        return GranuleFeatures(Points.stacked(rows, granules.weight.ravel()), graph, alike)
+
+    def replace_spectra(
+        self, values: NDArray, spectra: NDArray, names: Sequence[str], points: NDArray | slice = slice(None)
+    ) -> None:
+        """Put the `points` of `spectra` into those of the features `values`, in each of the named views there is."""
+        first = 0
+        for views in self.views:
+            own = spectra[first : first + len(views.spectrum), points]
+            first += len(own)
+            for rows in filter(None, map(views.rows_of, names)):
+                values[rows.start : rows.stop, points] = own
+
+    def _cells(self, granules: GranuleTable) -> list[Cells]:
         graph = Graph.of(granules)
         transformed = [group(by_cell(granules.mean), by_cell(granules.spread)) for group in self.groups]
-        spectra = [spectrum for spectrum, _ in transformed]
-        alike = graph.by_similarity(np.vstack(spectra), self.squared_edge)
-        rows = []
+        alike = graph.by_similarity(np.vstack([spectrum for spectrum, _ in transformed]), self.squared_edge)
+        cells = []
         for group, (spectrum, roughness) in zip(self.groups, transformed, strict=True):
-            rows.append(spectrum)
-            if len(roughness):
-                texture = group.textures(roughness, granules.cooccurrence)
-                rows.append(alike.average(texture, self.steps, self.texture_own_weight * graph.strengths))
-        if self.has_neighbours:
-            rows += [graph.average(spectrum, self.steps, graph.strengths) for spectrum in spectra]
-        return GranuleFeatures(Points.of(np.vstack(rows), granules.weight.ravel()), graph, alike)
+            texture = group.textures(roughness, granules.cooccurrence) if len(roughness) else roughness
+            cells.append(Cells(granules, spectrum, texture, graph, alike))
+        return cells
 
-    def with_spectra(self, values: NDArray, spectra: NDArray) -> Points:
-        """Features `values`, but for their spectra, which come from the (band, point) `spectra`."""
-        values[self.spectrum_rows] = np.vstack([group(spectra)[0] for group in self.groups])
-        return Points.of(values)
+
+def _black(group: BandGroup) -> NDArray:
+    """The spectrum of no light at all."""
+    bands = 1 + np.hstack([group.bands, *group.index_bands]).max()
+    return group(np.full((bands, 1), -np.inf))[0][:, 0].astype(float)

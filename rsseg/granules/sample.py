@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from rsseg.core.grid import Box
 from rsseg.core.workers import Workers
 from rsseg.granules.store import Occupancy, Store, occupied_patches
-from rsseg.granules.table import GranuleTable
+from rsseg.granules.table import NEIGHBOURS, GranuleTable
 from rsseg.granules.tiles import PATCH
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -55,6 +55,14 @@ class GranuleSample(NamedTuple):
     def patches(self) -> NDArray[np.intp]:
         """(chosen,): the number of the patch that each lies in."""
         return self.chosen // (PATCH + 2 * self.context) ** 2
+
+    @property
+    def neighbours(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The flat indices of both ends of the links that the sampled granules keep."""
+        width = self.granules.weight.shape[1]
+        kinds, places = np.nonzero(self.pick(self.granules.borders))
+        gaps = np.array([down * width + across for down, across in NEIGHBOURS])
+        return self.chosen[places], self.chosen[places] + gaps[kinds]
 
     def pick(self, planes: NDArray) -> NDArray:
         """(plane, chosen), from values for all of `granules`."""

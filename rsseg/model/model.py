@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.classifier import LocalResidual
 from rsseg.cluster.rules import Anchoring, Rule
 from rsseg.config.schema import LegendEntry
 from rsseg.core.files import Json
@@ -55,7 +54,6 @@ class SceneFit:
     """The fingerprint of the regions that `rules` follow."""
     rules: tuple[Rule, ...]
     """The scene's own; or, with regions, one for the ground outside them all and then one for each."""
-    local_residual: LocalResidual | None = None
 
 
 @dataclass(frozen=True)
@@ -94,9 +92,6 @@ class Model:
         self.granulation.check()
         for group in self.feature_space.groups:
             group.check(bands)
-        for fit in self.training_scenes:
-            if fit.local_residual:
-                fit.local_residual.check(len(self.clusters))
         granule = GranuleTable.none((1, 1), bands, self.granulation.cooccurrence)
         points = self.feature_space.features(granule).points
         for rule in (self.rule, *(rule for fit in self.training_scenes for rule in fit.rules)):

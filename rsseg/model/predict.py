@@ -1,8 +1,9 @@
 """Paints a scene's tiles from a model and the granule store. The entry point is `ScenePainter`.
 
 For each tile it reads the granules with a halo as wide as the features and the smoothing reach, so the result is that
-of the whole scene. It gives them memberships under their region's rule and smooths those. Thin-feature pixels are then
-classed by their own spectrum, with their granule's memberships as the prior.
+of the whole scene. It gives them memberships under their region's rule and smooths those. Single pixels then get
+memberships of their own. After clustering these are the thin-feature pixels, with their granule's as the prior. Under a
+classifier they are also all pixels that differ enough from their granule to tip it, for which the scene is read again.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import midpoint
 from rsseg.core.grid import Box
+from rsseg.features.pixels import PixelSpectra, thin_points
 from rsseg.features.views import FeatureSpace, GranuleFeatures
 from rsseg.granules.connect import SPAN
 from rsseg.granules.measure import cells_of
@@ -31,6 +33,11 @@ from rsseg.model.smoothing import Smoothing
 
 _MEMBERSHIPS = 1_200_000
 """The most that one tile holds."""
+_PIXELS_A_UNIT = 5
+"""Where pixels are classed one by one, about one in so many is."""
+_PIXELS_AT_ONCE = 16_384
+"""Few enough for their features to stay in the processor's cache."""
+_LEAST_MEMBERSHIP = 1e-12
 
 RegionShares = dict[int, NDArray]
 """Each nearby region's share in each unit; empty if one rule serves the whole scene."""
@@ -43,8 +50,10 @@ class _Units(NamedTuple):
     bounds: NDArray
     granule_ids: NDArray
 
-    def followed_by(self, others: _Units) -> _Units:
-        return _Units(*(np.concatenate(pair, axis=-1) for pair in zip(self, others, strict=True)))
+    def followed_by(self, others: list[_Units]) -> _Units:
+        return (
+            _Units(*(np.concatenate(parts, axis=-1) for parts in zip(self, *others, strict=True))) if others else self
+        )
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,8 @@ class ScenePainter:
     def boxes(self) -> list[Box]:
         """The store's tiles, cut smaller where there are many classes."""
         tiling = self.store.tiling
-        longest = math.isqrt(_MEMBERSHIPS // len(self.class_of_cluster))
+        units_a_cell = max(tiling.cell_size**2 // _PIXELS_A_UNIT, 1) if self.smoothing.pixel_doubt else 1
+        longest = math.isqrt(_MEMBERSHIPS // len(self.class_of_cluster) // units_a_cell)
         side = math.ceil(tiling.side / math.ceil(tiling.side / longest))
         return sorted(tiling.pixels_of(part) for tile in tiling.tiles() for part in tile.tiles(side, side))
 
@@ -93,15 +103,21 @@ class ScenePainter:
         shares = self._region_shares(window)
         units = self._granule_units(features, shares, window)
 
-        places = thin.places if self.smoothing.thin_prior else thin.places[:0]
+        places = thin.places[:0]
+        pixel_units: list[_Units] = []
+        if self.smoothing.pixel_doubt:
+            places, pixel_units = self._pixel_units(tile, unit_of_pixel, thin.places, units, features)
+        elif self.smoothing.thin_prior and len(thin.places):
+            places = thin.places
+            pixel_units = [self._thin_units(thin.values, unit_of_pixel.take(places) - 1, units, features, shares)]
         hosts = unit_of_pixel.take(places)
-        if len(places):
-            unit_of_pixel.put(places, 1 + len(units.granule_ids) + np.arange(len(places)))
-            units = units.followed_by(self._thin_units(thin.values, hosts - 1, units, features, shares))
+        unit_of_pixel.put(places, 1 + len(units.granule_ids) + np.arange(len(places)))
+        units = units.followed_by(pixel_units)
 
         clusters, widths = _strongest(units)
-        is_lone = _are_lone(places, unit_of_pixel, clusters)
-        unit_of_pixel.put(places[is_lone], hosts[is_lone])
+        if self.smoothing.thin_prior:
+            is_lone = _are_lone(places, unit_of_pixel, clusters)
+            unit_of_pixel.put(places[is_lone], hosts[is_lone])
         value_of_cluster = np.array([0, *(self.values[place] for place in self.class_of_cluster)], np.uint8)
         return PaintedTile(
             unit_of_pixel=np.ascontiguousarray(unit_of_pixel[: box.shape[0], : box.shape[1]]),
@@ -113,23 +129,36 @@ class ScenePainter:
 
     def _granule_units(self, features: GranuleFeatures, shares: RegionShares, window: Box) -> _Units:
         bounds = self._bounds(features.points, shares)
-        memberships = midpoint(bounds)
-        pinned = None
-        if self.fit.local_residual:
-            pinned = self.fit.local_residual.apply(memberships, features.values, window[:2], window.shape)
         rows, columns = np.ogrid[window.top : window.bottom, window.left : window.right]
         ids = (rows * self.store.tiling.cells.right + 1).astype(np.uint32) + columns.astype(np.uint32)
-        return _Units(self.smoothing(memberships, features, pinned), bounds, ids.ravel())
+        return _Units(self.smoothing(midpoint(bounds), features), bounds, ids.ravel())
 
     def _thin_units(
         self, stored: NDArray, hosts: NDArray, granules: _Units, features: GranuleFeatures, shares: RegionShares
     ) -> _Units:
         """For pixels with (band, pixel) `stored` values, which lie in the granules `hosts`."""
-        points = self.feature_space.with_spectra(features.values.take(hosts, axis=1), self.fit.gain_offset(stored))
+        points = thin_points(self.feature_space, features.values.take(hosts, axis=1), self.fit.gain_offset(stored))
         bounds = self._bounds(points, {number: share[hosts] for number, share in shares.items()})
         prior = granules.memberships.take(hosts, axis=1) + np.float32(self.smoothing.thin_prior)
         posterior = midpoint(bounds) * prior
         return _Units(posterior / posterior.sum(0), bounds, granules.granule_ids[hosts])
+
+    def _pixel_units(
+        self, tile: Box, unit_of_pixel: NDArray, thin_places: NDArray, granules: _Units, features: GranuleFeatures
+    ) -> tuple[NDArray, list[_Units]]:
+        """The places and the units of the pixels that may have another class than their granule."""
+        tiling = self.store.tiling
+        box = tile.scaled(tiling.cell_size)
+        pixels = PixelSpectra.read(tiling.scene, box, self.fit.gain_offset, self.feature_space, thin_places)
+        tipping_distances = _log_odds(granules.memberships) / np.float32(self.smoothing.pixel_doubt)
+        places = pixels.standing_out(unit_of_pixel, features.values, tipping_distances)
+        units = []
+        for first in range(0, len(places), _PIXELS_AT_ONCE):
+            some = places[first : first + _PIXELS_AT_ONCE]
+            hosts = unit_of_pixel.take(some) - 1
+            bounds = self.fit.rules[0].bounds(pixels.points(some, features.values, hosts))
+            units.append(_Units(midpoint(bounds), bounds, granules.granule_ids[hosts]))
+        return places, units
 
     def _region_shares(self, window: Box) -> RegionShares:
         if self.regions is None:
@@ -173,6 +202,15 @@ def _strongest(units: _Units) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
         np.maximum(clusters[1:], is_stronger * np.uint8(cluster + 1), out=clusters[1:])
         widths[1:] += is_stronger * (units.bounds[-1, cluster] - units.bounds[0, cluster] - widths[1:])
     return clusters, widths.clip(0)
+
+
+def _log_odds(memberships: NDArray) -> NDArray[np.float32]:
+    """(unit,): of the strongest cluster against the next."""
+    first, second = np.full((2, memberships.shape[1]), _LEAST_MEMBERSHIP, np.float32)
+    for membership in memberships:
+        np.maximum(second, np.minimum(first, membership), out=second)
+        np.maximum(first, membership, out=first)
+    return np.log(first / second)
 
 
 def _are_lone(places: NDArray, unit_of_pixel: NDArray, clusters: NDArray) -> NDArray[np.bool_]:

@@ -1,7 +1,8 @@
 """Spatial context in painting: neighbouring granules bear on each other's memberships.
 
 `diffusion` is label propagation (Zhou et al. 2004) along links between like granules, so it stops at edges. `product`
-multiplies each membership by the neighbours' mean, as spatial FCM does. A method names its kind, and SMOOTHINGS has it.
+multiplies each membership by the neighbours' mean, as spatial FCM does. A classifier needs
+neither, as its views look around already; it classes single pixels instead. A method names one of SMOOTHINGS.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.features.views import GranuleFeatures
-
-_PINNED = 1e6
-"""An own weight so large that no neighbour matters."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,9 @@ class Smoothing:
     """In diffusion, what a granule's own evidence weighs against neighbours that are exactly like it."""
     thin_prior: float = 0.0
     """Added to a granule's memberships to give the prior of its thin-feature pixels; 0 leaves them in its class."""
+    pixel_doubt: float = 0.0
+    """A pixel is classed by its own features if its distance from its granule, times this, exceeds the log odds of
+    that granule's two strongest classes; with 0, none is."""
     blend_pixels: int = 64
     """Neighbouring regions' memberships are blended this far to each side of their border..."""
     least_blend_cells: int = 12
@@ -34,11 +35,11 @@ class Smoothing:
         """In cells."""
         return self.steps
 
-    def __call__(self, memberships: NDArray, features: GranuleFeatures, pinned: NDArray | None) -> NDArray:
-        """The (cluster, cell) `memberships` smoothed. Cells that are `pinned` keep theirs."""
+    def __call__(self, memberships: NDArray, features: GranuleFeatures) -> NDArray:
+        """The (cluster, cell) `memberships` smoothed."""
         if self.kind == "diffusion":
             own = self.own_weight * features.graph.strengths
-            return features.alike.diffuse(memberships, self.steps, own if pinned is None else own + _PINNED * pinned)
+            return features.alike.diffuse(memberships, self.steps, own)
         current = memberships
         for _ in range(self.steps):
             current = memberships * np.maximum(features.graph.average(current), 1e-12)
@@ -50,4 +51,5 @@ SMOOTHINGS = {
     "none": Smoothing(),
     "diffusion": Smoothing("diffusion", steps=8, own_weight=0.03, thin_prior=0.01),
     "product": Smoothing("product", steps=4),
+    "pixels": Smoothing(pixel_doubt=8.0),
 }

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.class_count import fit_counted
-from rsseg.cluster.classifier import LocalResidual
 from rsseg.cluster.methods.base import FitResult
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Anchoring, Merged, Rule
@@ -25,8 +24,9 @@ from rsseg.model.legend import legend_of_clusters, legend_of_samples
 from rsseg.model.model import FIT_SECTIONS, Adaptation, Model, SceneFit
 from rsseg.model.novelty import Novelty
 from rsseg.model.regions import rules_by_region, saved_regions
-from rsseg.model.samples import gather_samples
-from rsseg.model.smoothing import SMOOTHINGS
+from rsseg.model.sample_review import review_samples
+from rsseg.model.samples import Gathered, gather_samples
+from rsseg.model.smoothing import SMOOTHINGS, Smoothing
 from rsseg.model.training_set import TrainingSet
 
 _LEAST_ANCHOR = 0.2
@@ -36,8 +36,7 @@ _MAX_SITES_SHOWN = 32
 
 class _Clustered(NamedTuple):
     result: FitResult
-    local_residuals: dict[int, LocalResidual]
-    """By training scene."""
+    gathered: Gathered | None
     present: NDArray | None
     """With samples, which of their classes each cluster is."""
     notes: list[str]
@@ -72,6 +71,12 @@ def fit_model(
     diagnostics = _diagnostics(clustered, training, settings, clustering)
     diagnostics["granule_size"] = tiling.cell_size**2
     diagnostics["validity"] = validity_indices(spectra.values, spectra.weights, memberships[order], fuzzifier)
+    if gathered := clustered.gathered:
+        names = [entry.name for entry in clusters]
+        scenes = {number: granulated.scene for number, (granulated, _) in training.labelled.items()}
+        diagnostics["samples"] = review_samples(
+            gathered.samples, gathered.pixels, result.validation, names, order, scenes
+        )
     strength = max(clustering.collaboration, _LEAST_ANCHOR) if clustering.method.coupling else 0.0
     return Model(
         key=key,
@@ -83,7 +88,7 @@ def fit_model(
         rule=_reordered(result.shared, order),
         adaptation=Adaptation(Anchoring(strength)),
         fuzzifier=fuzzifier,
-        smoothing=SMOOTHINGS[clustering.method.smoothing],
+        smoothing=_smoothing(training, clustering),
         clusters=clusters,
         legend_entries=(),
         class_spectra=class_spectra[:, order],
@@ -102,18 +107,25 @@ def _cluster(
     views = training.feature_space.views
     classes = settings.clustering.classes
     if samples is None:
-        return _Clustered(fit_counted(sites, views, classes or "auto", clustering), {}, None, [])
+        return _Clustered(fit_counted(sites, views, classes or "auto", clustering), None, None, [])
 
-    gathered = gather_samples(samples, training.labelled, training.feature_space, workers)
-    present, renumbered = np.unique(gathered.classes, return_inverse=True)
-    gathered = gathered._replace(classes=renumbered)
-    result, local_residuals = clustering.method.fit_with_samples(sites, views, gathered, clustering)
+    by_pixel = bool(_smoothing(training, clustering).pixel_doubt)
+    gathered = gather_samples(samples, training.labelled, training.feature_space, by_pixel, workers)
+    present, renumbered = np.unique(gathered.samples.classes, return_inverse=True)
+    gathered = gathered._replace(samples=gathered.samples._replace(classes=renumbered), pixels=gathered.pixels[present])
+    result = clustering.method.fit_with_samples(sites, views, gathered.samples, clustering)
     notes = []
     if absent := [entry.name for index, entry in enumerate(samples.classes) if index not in present]:
         notes.append(f"No sample of {', '.join(absent)} lies on a valid pixel, so the legend lacks it.")
     if classes not in (None, len(present)):
         notes.append(f"The samples decide the classes, so there are {len(present)}; clustering.classes is not needed.")
-    return _Clustered(result, local_residuals, present, notes)
+    return _Clustered(result, gathered, present, notes)
+
+
+def _smoothing(training: TrainingSet, clustering: Settings) -> Smoothing:
+    smoothing = SMOOTHINGS[clustering.method.smoothing]
+    are_pixels_already = training.scenes[0].granulated.store.tiling.cell_size == 1
+    return replace(smoothing, pixel_doubt=0.0) if are_pixels_already else smoothing
 
 
 def _reordered(rule: Rule, order: NDArray) -> Rule:
@@ -128,13 +140,11 @@ def _scene_fit(number: int, training: TrainingSet, clustered: _Clustered, order:
         result.shared, regions, [(site.regions, rule) for site, rule in fitted if site.scene == number]
     )
     granulated, gain_offset = training.scenes[number]
-    local_residual = clustered.local_residuals.get(number)
     return SceneFit(
         identity=granulated.surveyed.identity,
         gain_offset=gain_offset,
         regions=regions.fingerprint if regions else None,
         rules=tuple(_reordered(rule, order) for rule in rules),
-        local_residual=local_residual and local_residual.reordered(order),
     )
 
 

@@ -39,8 +39,6 @@ _MOST_GRANULES = 64_000
 _MOST_VALUES = 2_500_000
 """Granules x bands, which bounds the sample of a hyperspectral scene."""
 _NOTED_CLOUD_SHARE = 0.02
-_CONTEXT = FeatureSpace.steps
-"""The cells sampled around each patch: the reach of the features that are about to be fitted."""
 
 
 class Site(NamedTuple):
@@ -82,7 +80,9 @@ class TrainingSet:
     ) -> TrainingSet:
         """`classes` is about how many there will be."""
         budget = _granules_a_scene(training, regions)
-        samples = [granulated.sample(budget, workers, _CONTEXT) for granulated in training]
+        samples = [
+            granulated.sample(budget, workers, FeatureSpace.reach_for(clustering.views)) for granulated in training
+        ]
         stores = [granulated.store for granulated in training]
         gain_offsets, radiometry = normalise_batch(stores, samples, settings.features.scale, workers)
         scenes = list(map(NormalisedScene, training, gain_offsets))
@@ -159,7 +159,9 @@ def _fit_feature_space(
         BandGroup.fit(sample, bands, indices, limits, components, has_texture)
         for bands, indices in zip(groups, indices_by_group, strict=True)
     ]
-    return FeatureSpace.fit(sample, fitted, "neighbours" in views)
+    if clustering.context and components:
+        fitted = [group.against_noise(sample) for group in fitted]
+    return FeatureSpace.fit(sample, fitted, views)
 
 
 def _sites(
@@ -203,4 +205,4 @@ def _numbered(
 
 def _normalise(radiometry: RadiometricReference, granulated: Granulated) -> GainOffset:
     """Exactly as `adapt_to_scene` will when the scene is mapped."""
-    return radiometry.normalise(granulated.store, granulated.sample(Adaptation.sample_granules, Workers(), _CONTEXT))
+    return radiometry.normalise(granulated.store, granulated.sample(Adaptation.sample_granules, Workers(), 0))

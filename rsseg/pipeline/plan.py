@@ -45,7 +45,11 @@ class Plan:
             _require_agreement(settings, model)
             model = replace(model, legend_entries=tuple(settings.legend) or model.legend_entries)
         else:
-            clustering = Settings.of(**settings.clustering.model_dump(exclude={"classes"}))
+            clustering = Settings.of(
+                **settings.clustering.model_dump(exclude={"classes"}),
+                has_samples=settings.samples is not None,
+                has_vision=bool(settings.features.vision),
+            )
         given = settings.samples
         samples = open_labels(given.path, given.field, given.crs) if given else None
         return cls(settings, model, clustering, samples, open_regions(settings.sites))

@@ -1,163 +1,233 @@
-"""The default method. Interval type-2 multi-kernel c-means proposes partitions; a mixture with a covariance for each
-class refines them, and the likeliest wins. Sites then adapt it, anchored to each other.
+"""The default method without samples: interval type-2 multi-kernel c-means, whose clusters then take on shapes.
+
+1. Clusters are split until there are enough, and c-means among the kernels settles them and the kernels' weights.
+2. Each cluster gains a covariance and a prior, and all is fitted together under the rule of `mixture.py`.
+3. A cluster that wins no ground starts again, and a rare cover may take the cluster that is least missed.
+4. Scenes or regions adapt the rule, anchored to each other.
+
+Nothing is drawn at random, so the seed does not change the map.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rsseg.cluster.engine import Prototypes, iterate
-from rsseg.cluster.gaussians import Gaussians
+from rsseg.cluster.engine import Prototypes, iterate, movement, prototypes_of
+from rsseg.cluster.gaussians import interval_softmax
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.methods.base import FitResult, convergence
 from rsseg.cluster.methods.cmeans import EmbeddedSites, fit_cmeans
-from rsseg.cluster.mixture import Mixture, MixtureData, adapt_sites, covariance_floor, estimate, posterior
-from rsseg.cluster.points import Points
+from rsseg.cluster.mixture import KernelTerm, Mixture, adapt_sites, estimate
+from rsseg.cluster.points import Points, noise_covariance
+from rsseg.cluster.rare_covers import cheapest_merge, rare_cover
 from rsseg.cluster.rules import Blend, Rule
-from rsseg.cluster.starts import spread_seeds
-from rsseg.core.workers import Workers
+from rsseg.cluster.starts import POINTS_A_CLUSTER, split_start
 
 if TYPE_CHECKING:
     from rsseg.cluster.settings import Settings
 
-_TRIALS, _TRIAL_POINTS = 8, 6000
-_CMEANS_STEPS, _TRIAL_STEPS, _FINAL_STEPS = 10, 15, 60
-_SWAPS, _SWAP_STEPS, _SWAP_TOLERANCE, _LEAST_GAIN = 12, 30, 5e-3, 2e-3
+_START_POINTS = 6000
+_START_STEPS = 20
+_SPLIT_FUZZIFIER = 1.2
+_STEPS = 40
+_REPAIR_STEPS = 10
 _LOOSER = 5
-"""The mixture creeps on long after its map has settled, so it stops at this many times the tolerance."""
+"""The shapes creep on long after the map has settled, so they stop at this many times the tolerance."""
+
+_FEW_CLUSTERS = 4
+"""So few clusters are whole covers, of very unlike shapes and sizes, and their Gaussians decide alone. More are pieces
+of covers, and the kernels, which see a granule's surroundings, gain a say..."""
+_CLUSTERS_A_SAY = 6
+"""...that is as great as in plain c-means with this many more, and at most twice that."""
+
+_NOISE_SHARE = 0.25
+"""No covariance is less than this share of that between neighbours, so that no cluster forms around noise..."""
+_RIDGE = 0.04
+"""...plus this share of the mean variance..."""
+_TEXTURE_RIDGE = 0.15
+"""...and of a texture's own, or ground of one colour would be parted by its roughness alone."""
+_FLOOR_CLUSTERS = 5
+"""Those hold for this many clusters. With more, each is smaller, and the floor falls in proportion."""
+
+_FINE_CLUSTERS = 48
+_CLUSTERS_A_RARE_COVER = 4
+"""At most one cluster in so many goes to a rare cover."""
+_LEAST_WON = 0.01
+"""A cluster is idle if it wins less than this share of an even share."""
+_RESTARTS = 5
+_FIT_TEMPERATURE = 1.0
 
 
-class _Trial(NamedTuple):
-    log_likelihood: float
-    classes: Gaussians
-    start: Prototypes
+class _Fit(NamedTuple):
+    rule: Mixture
+    memberships: NDArray
+    """(cluster, padded point)"""
+    movements: list[float]
 
 
 def fit_adaptive(
     sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
 ) -> FitResult:
     if len(groups) > 1:
-        return _fit_band_sites(sites[0], groups, clusters, settings, rng)
-    (views,) = groups
-    everything, first = Points.pooled(sites).normalised(), views.spectrum.start
-    last = first + len(views.spectrum) + len(views.texture)
-    points = everything.rows(first, last)
-    floor = covariance_floor(points, len(views.texture))
-
-    whole = MixtureData.of(points, floor)
-
-    # The same points for every seed, so that the seed changes little.
-    chosen = np.sort(
-        np.random.default_rng(0).permutation(np.flatnonzero(points.weights))[: max(_TRIAL_POINTS, 100 * clusters)]
-    )
-    few = everything.take(chosen).normalised()
-    part = MixtureData(
-        few.rows(first, last), floor, np.pad(whole.rest[chosen], (0, len(few.padded_weights) - few.count))
-    )
-    space = EmbeddedSites([few], views, settings, rng)
-    best = max(
-        settings.workers.map(partial(_trial, part, space, clusters), rng.spawn(_TRIALS)),
-        key=lambda one: one.log_likelihood,
-    )
-    tolerance = _LOOSER * settings.tolerance
-    shared, movements = whole.refined(
-        _after_swaps(part, best.classes), min(_FINAL_STEPS, settings.max_steps), tolerance
-    )
-
-    def rule(classes: Gaussians) -> Mixture:
-        return Mixture(replace(classes, temperatures=settings.temperatures), floor, first)
+        return _fit_band_sites(sites[0], groups, clusters, settings)
+    problem = _Problem.of(Points.pooled(sites), groups[0], clusters, settings)
+    fit = problem.refined(problem.partition(problem.start(clusters)), _STEPS)
+    fit = _with_rare_covers(problem, fit)
+    fit = _without_idle_clusters(problem, fit)
 
     record: dict[str, Any] = {
-        "convergence": convergence(movements, tolerance),
-        "kernel_weights": space.weights_by_kernel(best.start),
+        "convergence": convergence(fit.movements, _LOOSER * settings.tolerance),
+        "kernel_weights": problem.space.weights_by_kernel(problem.prototypes(fit.memberships)),
     }
     if len(sites) == 1:
-        return FitResult(rule(shared), [], record)
-    by_site, strengths = adapt_sites([site.rows(first, last) for site in sites], shared, floor, settings.collaboration)
-    return FitResult(rule(shared), list(map(rule, by_site)), record | {"strengths": strengths})
+        return FitResult(fit.rule, [], record)
+    by_site, strengths = adapt_sites(sites, fit.rule, settings.collaboration)
+    return FitResult(fit.rule, by_site, record | {"strengths": strengths})
 
 
-def _trial(problem: MixtureData, space: EmbeddedSites, clusters: int, rng: np.random.Generator) -> _Trial:
-    (embedded,), options = space.sites, replace(space.options, max_steps=_CMEANS_STEPS, workers=Workers())
-    start = iterate(embedded, replace(space.template, centres=spread_seeds(embedded, clusters, rng)), options)[
-        0
-    ].prototypes
-    classes = estimate(problem.points, Points.of(start.memberships(embedded)).padded_values, problem.floor)
-    classes = problem.refined(classes, _TRIAL_STEPS)[0]
-    return _Trial(problem.log_likelihood(classes), classes, start)
+@dataclass(frozen=True)
+class _Problem:
+    """The points of one fit, with weights that sum to 1."""
 
+    own: Points
+    """In the granules' own spectra and textures, which the Gaussians cover."""
+    first_row: int
+    floor: NDArray
+    space: EmbeddedSites
+    power: float
+    settings: Settings
 
-def _after_swaps(problem: MixtureData, classes: Gaussians) -> Gaussians:
-    """Try dropping a class that is little missed and splitting another, so that unlike starts end alike."""
-    classes = problem.refined(classes, _TRIAL_STEPS)[0]
-    log_likelihood, waiting = problem.log_likelihood(classes), _swaps(problem.points, classes)
-    for _ in range(_SWAPS):
-        if not waiting:
-            break
-        swapped = problem.refined(waiting.pop(0), _SWAP_STEPS, _SWAP_TOLERANCE)[0]
-        if (gain := problem.log_likelihood(swapped) - log_likelihood) > _LEAST_GAIN:
-            classes, log_likelihood, waiting = swapped, log_likelihood + gain, _swaps(problem.points, swapped)
-    return classes
-
-
-def _swaps(points: Points, classes: Gaussians) -> list[Gaussians]:
-    """The most promising first."""
-    if len(classes.means) < 3:
-        return []
-    scores = classes.scores(points)[0]
-    second, first = np.partition(scores, -2, axis=0)[-2:]
-    missed = np.bincount(scores.argmax(0), (first - second) * points.padded_weights, len(scores))
-    variances, axes = np.linalg.eigh(classes.covariances)
-    drop_ranks, split_ranks = (
-        missed.argsort().argsort(),
-        (-classes.priors * np.sqrt(variances[:, -1])).argsort().argsort(),
-    )
-    pairs = np.transpose(
-        np.unravel_index(np.argsort(drop_ranks[:, None] + split_ranks, None, "stable"), (len(scores),) * 2)
-    )
-    swaps = []
-    for dropped, split in pairs[pairs[:, 0] != pairs[:, 1]][:_SWAPS]:
-        means, covariances, priors = classes.means.copy(), classes.covariances.copy(), classes.priors.copy()
-        step = 0.8 * np.sqrt(variances[split, -1]) * axes[split, :, -1]
-        means[[dropped, split]] = means[split] + step, means[split] - step
-        covariances[[dropped, split]], priors[[dropped, split]] = (
-            covariances[split] - np.outer(step, step),
-            priors[split] / 2,
+    @classmethod
+    def of(cls, points: Points, views: Views, clusters: int, settings: Settings) -> _Problem:
+        points = points.normalised()
+        textures = len(views.rows_of("texture"))
+        own = points.rows(views.spectrum.start, views.spectrum.stop + textures)
+        say = np.clip((clusters - _FEW_CLUSTERS) / _CLUSTERS_A_SAY, 0, 2)
+        return cls(
+            own=own,
+            first_row=views.spectrum.start,
+            floor=_covariance_floor(own, textures) * _FLOOR_CLUSTERS / clusters,
+            space=EmbeddedSites([points], views, settings, np.random.default_rng(0)),
+            power=float(say / (settings.mean_fuzzifier - 1)),
+            settings=settings,
         )
-        swaps.append(Gaussians(means, covariances, priors))
-    return swaps
+
+    @property
+    def embedded(self) -> Points:
+        return self.space.sites[0]
+
+    def split(self, count: int) -> Prototypes:
+        sample = self.embedded.thinned(max(_START_POINTS, POINTS_A_CLUSTER * count))
+        template = replace(self.space.template, fuzzifier=(_SPLIT_FUZZIFIER, _SPLIT_FUZZIFIER))
+        return split_start(sample, template, count, self.space.options)
+
+    def start(self, count: int) -> Prototypes:
+        """Those of interval type-2 multi-kernel c-means."""
+        options = replace(self.space.options, max_steps=min(_START_STEPS, self.settings.max_steps))
+        state, _ = iterate(self.embedded, replace(self.split(count), fuzzifier=self.settings.fuzzifier), options)
+        return state.prototypes
+
+    def partition(self, prototypes: Prototypes) -> NDArray:
+        return Points.of(prototypes.memberships(self.embedded)).padded_values
+
+    def prototypes(self, memberships: NDArray) -> Prototypes:
+        return prototypes_of(self.embedded, memberships, self.space.template, self.space.options.blocks)
+
+    def rule(self, memberships: NDArray) -> Mixture:
+        classes = replace(estimate(self.own, memberships, self.floor), temperatures=self.settings.temperatures)
+        assert self.space.embedding
+        term = KernelTerm(self.space.embedding, self.prototypes(memberships), self.power) if self.power else None
+        return Mixture(classes, self.floor, self.first_row, term)
+
+    def scores(self, rule: Mixture) -> NDArray:
+        scores, _ = rule.classes.scores(self.own)
+        return scores + rule.kernel_term.scores(self.embedded) if rule.kernel_term else scores
+
+    def refined(self, memberships: NDArray, steps: int) -> _Fit:
+        """Alternate between the rule and the middle of its interval memberships."""
+        movements: list[float] = []
+        rule = self.rule(memberships)
+        for _ in range(min(steps, self.settings.max_steps)):
+            memberships = interval_softmax(self.scores(rule) / _FIT_TEMPERATURE, self.settings.temperatures).mean(0)
+            before = rule.classes.means
+            rule = self.rule(memberships)
+            movements.append(movement(self.own, before, rule.classes.means))
+            if not movements[-1] > _LOOSER * self.settings.tolerance:
+                break
+        return _Fit(rule, memberships, movements)
+
+    def repaired(self, fit: _Fit, dropped: int, heir: int, members: NDArray[np.bool_]) -> _Fit:
+        """The fit after the cluster `dropped` has left its points to `heir`, and started again on `members`."""
+        memberships = fit.memberships.copy()
+        memberships[heir] += memberships[dropped]
+        memberships[dropped] = 0
+        memberships[:, np.flatnonzero(members)] = np.eye(len(memberships))[:, [dropped]]
+        repaired = self.refined(memberships, _REPAIR_STEPS)
+        return repaired._replace(movements=fit.movements + repaired.movements)
 
 
-def _fit_band_sites(
-    points: Points, groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
-) -> FitResult:
+def _covariance_floor(points: Points, textures: int) -> NDArray:
+    """The last `textures` features are textures."""
+    is_texture = np.arange(len(points.values))[::-1] < textures
+    ridge = np.diag(_RIDGE * points.variances.mean() + _TEXTURE_RIDGE * points.variances * is_texture + 1e-12)
+    return ridge + _NOISE_SHARE * noise_covariance(points.link_gaps()) if len(points.links.firsts) else ridge
+
+
+def _with_rare_covers(problem: _Problem, fit: _Fit) -> _Fit:
+    places = len(fit.memberships) // _CLUSTERS_A_RARE_COVER
+    if not places or not len(problem.own.links.firsts):
+        return fit
+    fine = problem.split(_FINE_CLUSTERS).memberships(problem.embedded).argmax(0)
+    for _ in range(places):
+        members = rare_cover(problem.own, fit.memberships, fine, problem.floor)
+        if members is None:
+            break
+        fit = problem.repaired(fit, *cheapest_merge(fit.rule.classes), members)
+    return fit
+
+
+def _without_idle_clusters(problem: _Problem, fit: _Fit) -> _Fit:
+    """An idle cluster takes one half of the widest."""
+    own = problem.own
+    count = len(fit.memberships)
+    for _ in range(_RESTARTS):
+        memberships = fit.memberships[:, : own.count]
+        winners = (memberships + own.links.mean(memberships)).argmax(0)
+        won = np.bincount(winners, own.weights, count)
+        idle = int(won.argmin())
+        if won[idle] >= _LEAST_WON / count:
+            break
+        classes = fit.rule.classes
+        variances, axes = np.linalg.eigh(classes.covariances - problem.floor)
+        widest = int((won * variances[:, -1]).argmax())
+        is_beyond = axes[widest, :, -1] @ (own.values - classes.means[widest, :, None]) > 0
+        fit = problem.repaired(fit, idle, widest, (winners == widest) & is_beyond)
+    return fit
+
+
+def _fit_band_sites(points: Points, groups: Sequence[Views], clusters: int, settings: Settings) -> FitResult:
     """Collaboration in c-means sets the sites' shares. Then each refines their mean partition in its own features."""
+    rng = np.random.default_rng(0)
     start = fit_cmeans([points], groups, clusters, settings, rng)
     assert isinstance(start.shared, Blend)
-    points, shares = points.normalised(), start.shared.shares.astype(points.values.dtype)
-    sites = [points.rows(views.spectrum.start, views.texture.stop) for views in groups]
-    floors = [covariance_floor(site, len(views.texture)) for site, views in zip(sites, groups, strict=True)]
+    shares = start.shared.shares.astype(points.values.dtype)
+    problems = [_Problem.of(points, views, clusters, settings) for views in groups]
 
-    def refined(rule: Rule) -> tuple[float, list[Gaussians]]:
-        memberships = Points.of(rule.memberships(points)).padded_values
-        for _ in range(_TRIAL_STEPS):
-            classes = [estimate(site, memberships, floor) for site, floor in zip(sites, floors, strict=True)]
-            partitions, scores = zip(*map(posterior, classes, sites), strict=True)
-            memberships = np.tensordot(shares, partitions, 1)
-        return float(np.tensordot(shares, scores, 1).max(0) @ points.padded_weights), classes
+    def refined(proposal: Rule) -> tuple[float, Blend]:
+        memberships = Points.of(proposal.memberships(points)).padded_values
+        for _ in range(_REPAIR_STEPS):
+            rules = [problem.rule(memberships) for problem in problems]
+            scores = [problem.scores(rule) for problem, rule in zip(problems, rules, strict=True)]
+            memberships = np.tensordot(shares, [interval_softmax(own, (1.0,))[0] for own in scores], 1)
+        likelihood = np.tensordot(shares, scores, 1).max(0) @ points.padded_weights
+        return float(likelihood), Blend(tuple(rules), shares)
 
     # A class that only one site can see, such as water in the infrared, is lost in the mean; so each proposes too.
     alone = [fit_adaptive([points], [views], clusters, settings, rng).shared for views in groups]
-    _, classes = max(map(refined, [start.shared, *alone]), key=lambda pair: pair[0])
-    rules = [
-        Mixture(replace(own, temperatures=settings.temperatures), floor, views.spectrum.start)
-        for own, floor, views in zip(classes, floors, groups, strict=True)
-    ]
-    return FitResult(
-        Blend(tuple(rules), shares), [], {key: value for key, value in start.record.items() if key != "objective"}
-    )
+    _, rule = max(map(refined, [start.shared, *alone]), key=lambda pair: pair[0])
+    return FitResult(rule, [], {key: value for key, value in start.record.items() if key != "objective"})

@@ -15,6 +15,7 @@ import numpy as np
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Rule
+from rsseg.cluster.samples import CrossValidation
 
 if TYPE_CHECKING:
     from rsseg.cluster.settings import Settings
@@ -30,6 +31,8 @@ class FitResult:
     """Empty where the sites were pooled."""
     record: dict[str, Any] = field(default_factory=dict)
     """How the fit went, as JSON for the report."""
+    validation: CrossValidation | None = None
+    """That of the samples, if the method has one."""
 
 
 def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings) -> FitResult:
@@ -42,7 +45,7 @@ def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int
     if has_band_sites or not is_coupled:
         sites = [Points.pooled(sites)]
     if has_band_sites and not is_coupled:
-        groups = [Views(range(len(sites[0].values)))]
+        groups = [Views.plain(len(sites[0].values))]
     return settings.method.fit(sites, groups, clusters, settings, np.random.default_rng(settings.seed))
 
 

@@ -1,7 +1,6 @@
 """The two ways in which a method takes labelled samples, of which every class has at least one.
 
 `fit_to_samples` trains a classifier on them, and `fit_named_clusters` lets them guide and name any method's clusters.
-Both return the fit, and each scene's `LocalResidual` if there are any.
 """
 
 from __future__ import annotations
@@ -12,17 +11,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rsseg.cluster.classifier import LocalResidual, TrainingSamples, fit_classifier
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.methods.base import FitResult, fit_clusters
 from rsseg.cluster.points import Points
+from rsseg.cluster.regression import fit_classifier
 from rsseg.cluster.rules import Merged, Rule
+from rsseg.cluster.samples import TrainingSamples
 
 if TYPE_CHECKING:
     from rsseg.cluster.settings import Settings
 
 _PRIOR_POINTS = 4000
-"""The unlabelled points from which a classifier estimates how common each class is."""
+"""The unlabelled points from which a classifier scales its views and estimates how common each class is."""
 _CLUSTERS_A_CLASS = 3
 """Several, so that a class may hold unlike spectra."""
 _SAMPLES_WEIGHT = 0.5
@@ -33,17 +33,16 @@ _LEAST_VOTE = 1e-12
 
 def fit_to_samples(
     sites: Sequence[Points], groups: Sequence[Views], samples: TrainingSamples, settings: Settings
-) -> tuple[FitResult, dict[int, LocalResidual]]:
+) -> FitResult:
     """One classifier for all sites, on all views."""
-    classes = len(np.bincount(samples.classes))
-    unlabelled = Points.pooled(sites).sample(_PRIOR_POINTS, np.random.default_rng(0))
-    rule, local_residuals = fit_classifier(samples, classes, unlabelled, settings.temperatures)
-    return FitResult(rule), local_residuals
+    unlabelled = Points.pooled(sites).thinned(_PRIOR_POINTS)
+    rule, weights, validation = fit_classifier(samples, groups, unlabelled, settings.temperatures)
+    return FitResult(rule, record={"kernel_weights": weights}, validation=validation)
 
 
 def fit_named_clusters(
     sites: Sequence[Points], groups: Sequence[Views], samples: TrainingSamples, settings: Settings
-) -> tuple[FitResult, dict[int, LocalResidual]]:
+) -> FitResult:
     """Cluster the points and the samples together, and deal each cluster to the classes of the samples in it."""
     counts = np.bincount(samples.classes)
     labelled = Points.of(samples.features, _SAMPLES_WEIGHT / len(counts) / counts[samples.classes])
@@ -55,4 +54,4 @@ def fit_named_clusters(
     votes = (weights_by_class @ result.shared.memberships(labelled).T + _LEAST_VOTE) ** 2
     shares = votes / votes.sum(0)
     by_site: list[Rule] = [Merged(rule, shares) for rule in result.by_site]
-    return replace(result, shared=Merged(result.shared, shares), by_site=by_site), {}
+    return replace(result, shared=Merged(result.shared, shares), by_site=by_site)

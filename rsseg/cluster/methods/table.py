@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from rsseg.cluster.classifier import LocalResidual, TrainingSamples
 from rsseg.cluster.collaboration import Coupling
 from rsseg.cluster.engine import MAX_STEPS
 from rsseg.cluster.kernels import Kernel, Views
@@ -25,6 +24,7 @@ from rsseg.cluster.methods.fbacn import fit_fbacn
 from rsseg.cluster.methods.large_data import fit_online, fit_sample, fit_single_pass
 from rsseg.cluster.methods.semi_supervised import fit_named_clusters, fit_to_samples
 from rsseg.cluster.points import Points
+from rsseg.cluster.samples import TrainingSamples
 from rsseg.cluster.starts import fit_prototypes
 from rsseg.cluster.sweep import Distance
 
@@ -32,15 +32,16 @@ if TYPE_CHECKING:
     from rsseg.cluster.settings import Settings
 
 Fit = Callable[[Sequence[Points], Sequence[Views], int, "Settings", np.random.Generator], FitResult]
-FitWithSamples = Callable[
-    [Sequence[Points], Sequence[Views], TrainingSamples, "Settings"], tuple[FitResult, dict[int, LocalResidual]]
-]
+FitWithSamples = Callable[[Sequence[Points], Sequence[Views], TrainingSamples, "Settings"], FitResult]
 FitOwnCount = Callable[[Points, "Settings", np.random.Generator], FitResult]
 
 
 @dataclass(frozen=True)
 class Method:
-    """All that sets a method apart. The defaults are those of plain FCM."""
+    """All that sets a method apart. The defaults are those of plain FCM.
+
+    A record is the method as published; `in_context` gives the form that makes maps.
+    """
 
     fit: Fit = fit_cmeans
     """Fits a given number of clusters. Call it through `fit_clusters`, which pools the sites if need be."""
@@ -50,8 +51,8 @@ class Method:
     """Fits pooled points while finding the number of clusters, and records that as `class_count`."""
 
     views: frozenset[str] = frozenset({"spectrum"})
-    """The fields of `Views` that it uses by default."""
-    smoothing: Literal["none", "diffusion", "product"] = "none"
+    """The views that it uses by default."""
+    smoothing: Literal["none", "diffusion", "product", "pixels"] = "none"
     """How neighbouring granules bear on each other's memberships in painting."""
     granule_size: int | None = None
     """The pixels a granule, if the method holds for one size only."""
@@ -65,6 +66,8 @@ class Method:
     distance: Distance = Distance.SQUARED
     kernels: tuple[Kernel, ...] = ()
     """The default. A method with none takes none, and a method with one takes one."""
+    context_kernels: tuple[Kernel, ...] = ()
+    """The default in context."""
     projected: bool = False
     """It clusters a random projection of the features."""
     coupling: Coupling | None = None
@@ -86,6 +89,21 @@ class Method:
         """Whether it takes an interval of fuzzifiers."""
         return self.fuzzifier[0] != self.fuzzifier[1]
 
+    def in_context(self, has_samples: bool) -> Method:
+        """With the views around each granule, and the smoothing, that all methods share."""
+        if has_samples and self.fit_with_samples is fit_to_samples:
+            return replace(self, views=_CLASSIFIER_VIEWS, smoothing="pixels")
+        return replace(self, views=_CLUSTERING_VIEWS, smoothing="diffusion", kernels=self.context_kernels)
+
+
+_CLUSTERING_VIEWS = frozenset({"spectrum", "texture", "object"})
+_CLASSIFIER_VIEWS = _CLUSTERING_VIEWS | {"near", "context", "composition"}
+"""Without labels to weigh them by, these three only cost time."""
+_CONTEXT_KERNELS = (
+    Kernel("linear"),
+    Kernel("linear", "object"),
+    Kernel("linear", "texture"),
+)
 
 _INTERVAL = (1.3, 1.7)
 """The fuzzifiers of the type-2 methods."""
@@ -95,16 +113,16 @@ _MULTI_KERNEL_CFCM = replace(
     _CFCM,
     views=frozenset({"spectrum", "neighbours", "texture"}),
     kernels=(Kernel("linear"), Kernel("gaussian"), Kernel("gaussian", "neighbours"), Kernel("gaussian", "texture")),
+    context_kernels=_CONTEXT_KERNELS,
 )
 
 METHODS = {
     "adaptive": Method(
         fit=fit_adaptive,
         fit_with_samples=fit_to_samples,
-        views=frozenset({"spectrum", "texture"}),
-        smoothing="diffusion",
         fuzzifier=_INTERVAL,
-        kernels=(Kernel("linear"), Kernel("gaussian"), Kernel("linear", "texture")),
+        kernels=(Kernel("linear"), Kernel("gaussian")),
+        context_kernels=_CONTEXT_KERNELS,
         coupling="prototype",
         needs_float64=True,
     ),
@@ -117,7 +135,9 @@ METHODS = {
     "smkcfcm": _MULTI_KERNEL_CFCM,
     "mkcfcm": replace(_MULTI_KERNEL_CFCM, granule_size=1),
     "rsefcm": Method(local_fit=fit_sample),
-    "rsekfcm": Method(local_fit=fit_sample, kernels=(Kernel("gaussian"),)),
+    "rsekfcm": Method(
+        local_fit=fit_sample, kernels=(Kernel("gaussian"),), context_kernels=(Kernel("gaussian", "object"),)
+    ),
     "spfcm": Method(local_fit=fit_single_pass),
     "ofcm": Method(local_fit=fit_online),
     "rpfr-cfcm": replace(_CFCM, projected=True),

@@ -2,7 +2,8 @@
 
 Format 1 named its records and keys after the classes of its day, kept the user's legend in a legend.json beside the
 model, and knew its regions only by their fingerprint. It left out the constants that it was used with, so their values
-of that day stand here, and must not follow any later default.
+of that day stand here, and must not follow any later default. Its `surroundings` are dropped: they drew each sample's
+class on the ground around it, even under cloud.
 """
 
 import re
@@ -25,8 +26,7 @@ _TAGS = {
     "Prototypes": "prototypes",
     "Gaussians": "gaussians",
     "Mixture": "mixture",
-    "KernelScores": "kernel_regression",
-    "Surroundings": "local_residual",
+    "KernelScores": "kernel_classifier",
     "Embedded": "embedded",
     "Embedding": "embedding",
     "FeatureMap": "feature_map",
@@ -42,7 +42,7 @@ _KEYS = {
         "founders": "training_scenes",
         "record": "diagnostics",
     },
-    "scene_fit": {"calibration": "gain_offset", "surroundings": "local_residual"},
+    "scene_fit": {"calibration": "gain_offset"},
     "smoothing": {"kept": "own_weight", "stray_doubt": "thin_prior"},
     "radiometric_reference": {"marks": "tie_points"},
 }
@@ -108,9 +108,10 @@ _CONSTANTS: dict[str, Json] = {
     "radiometric_reference": {"parameters": _NORMALISATION},
     "feature_space": {"steps": 2, "texture_own_weight": 0.4},
     "band_group": {"squash": 1.3, "texture_squash": 0.6, "max_roughness": 10.0},
-    "smoothing": {"blend_pixels": 64, "least_blend_cells": 12},
-    "local_residual": {"reach": 20, "narrowing": 3.0},
+    "mixture": {"kernel_term": None},
+    "smoothing": {"pixel_doubt": 0.0, "blend_pixels": 64, "least_blend_cells": 12},
 }
+_NEIGHBOURS = {"type": "averaged_view", "name": "neighbours", "steps": 2, "own_weight": 1.0, "stops_at_edges": False}
 _GRID_FINGERPRINT = re.compile(r"(\d+) x (\d+)")
 
 
@@ -129,6 +130,12 @@ def from_format_1(old: Json, folder: Path) -> Json:
         "distance_quantiles": model.pop("usual_distances"),
         "margin": 1.5,
     }
+    space = model["feature_space"]
+    groups = len(space["groups"]) if space.pop("has_neighbours") else 0
+    space["wide_views"] = [_NEIGHBOURS | {"group": group} for group in range(groups)]
+    settings = model["settings"]
+    settings["features"]["vision"] = False
+    settings["clustering"]["context"] = model["smoothing"]["kind"] == "diffusion"
     model["legend"] = _legend_beside(model["key"], folder / "legend.json")
     model["regions"] = _region_grid(model["training_scenes"])
     return model
@@ -143,7 +150,10 @@ def _renamed(value: Any) -> Any:
         return value["json"]
     tag = _TAGS[value["type"]]
     keys = _KEYS.get(tag, {})
-    fields = {keys.get(key, key): _renamed(item) for key, item in value.items()}
+    fields = {keys.get(key, key): _renamed(item) for key, item in value.items() if key != "surroundings"}
+    if tag == "kernel_classifier":
+        kernel = {key: fields.pop(key) for key in ("metric", "landmarks", "coefficients")}
+        fields["kernels"] = [kernel | {"type": "view_kernel", "first_row": 0}]
     return fields | {"type": tag} | _CONSTANTS.get(tag, {})
 
 

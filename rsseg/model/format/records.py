@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rsseg.cluster.classifier import KernelRegression, LocalResidual
+from rsseg.cluster.classifier import KernelClassifier, ViewKernel
 from rsseg.cluster.engine import Prototypes
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap
-from rsseg.cluster.mixture import Mixture
+from rsseg.cluster.mixture import KernelTerm, Mixture
 from rsseg.cluster.rules import Anchoring, Blend, Merged
 from rsseg.config.schema import LegendEntry
 from rsseg.core.legend import LandClass
@@ -21,6 +21,7 @@ from rsseg.features.gain_offset import GainOffset
 from rsseg.features.normalise import RadiometricReference
 from rsseg.features.overlap import TiePoints
 from rsseg.features.parameters import HazeParameters, Normalisation, OverlapParameters
+from rsseg.features.surroundings import Appearance, Averaged, Blurred, Composition
 from rsseg.features.views import FeatureSpace
 from rsseg.granules.parameters import Granulation
 from rsseg.model.format.schema import RECORDS, Array, Kind, Many, Maybe, Record
@@ -48,12 +49,17 @@ CLASSES: dict[str, type] = {
     "overlap": OverlapParameters,
     "tie_points": TiePoints,
     "feature_space": FeatureSpace,
+    "averaged_view": Averaged,
+    "blurred_view": Blurred,
+    "composition_view": Composition,
+    "vision_view": Appearance,
     "band_group": BandGroup,
     "prototypes": Prototypes,
     "gaussians": Gaussians,
     "mixture": Mixture,
-    "kernel_regression": KernelRegression,
-    "local_residual": LocalResidual,
+    "kernel_term": KernelTerm,
+    "kernel_classifier": KernelClassifier,
+    "view_kernel": ViewKernel,
     "embedded": Embedded,
     "embedding": Embedding,
     "feature_map": FeatureMap,

@@ -46,7 +46,7 @@ def one(tag: str) -> Record:
 VECTOR = Array(1)
 MATRIX = Array(2)
 INTEGERS = Array(1, is_integer=True)
-RULE = Record(("prototypes", "gaussians", "mixture", "kernel_regression", "embedded", "blend", "merged"))
+RULE = Record(("prototypes", "gaussians", "mixture", "kernel_classifier", "embedded", "blend", "merged"))
 
 _MODEL: dict[str, dict[str, Kind]] = {
     "model": {
@@ -84,7 +84,6 @@ _MODEL: dict[str, dict[str, Kind]] = {
         "gain_offset": one("gain_offset"),
         "regions": Maybe(str),
         "rules": Many(RULE),
-        "local_residual": Maybe(one("local_residual")),
     },
     "granulation": {
         "cell_size": int,
@@ -114,12 +113,15 @@ _MODEL: dict[str, dict[str, Kind]] = {
         "steps": int,
         "own_weight": float,
         "thin_prior": float,
+        "pixel_doubt": float,
         "blend_pixels": int,
         "least_blend_cells": int,
     },
     "novelty": {"classes": one("gaussians"), "distance_quantiles": VECTOR, "margin": float},
 }
 
+_VIEW: dict[str, Kind] = {"name": str, "group": int}
+_REDUCED_VIEW = _VIEW | {"projection": MATRIX, "centre": VECTOR}
 _FEATURES: dict[str, dict[str, Kind]] = {
     "gain_offset": {"gain": VECTOR, "offset": VECTOR},
     "radiometric_reference": {
@@ -175,10 +177,14 @@ _FEATURES: dict[str, dict[str, Kind]] = {
     "feature_space": {
         "groups": Many(one("band_group")),
         "squared_edge": float,
-        "has_neighbours": bool,
+        "wide_views": Many(Record(("averaged_view", "blurred_view", "composition_view", "vision_view"))),
         "steps": int,
         "texture_own_weight": float,
     },
+    "averaged_view": _VIEW | {"steps": int, "own_weight": float, "stops_at_edges": bool},
+    "blurred_view": _VIEW | {"sigma": float},
+    "composition_view": _REDUCED_VIEW | {"kinds": one("prototypes"), "sigmas": Many(float)},
+    "vision_view": _REDUCED_VIEW,
     "band_group": {
         "bands": INTEGERS,
         "index_bands": Array(2, is_integer=True),
@@ -206,23 +212,15 @@ _RULES: dict[str, dict[str, Kind]] = {
         "epsilon": float,
     },
     "gaussians": {"means": MATRIX, "covariances": Array(3), "priors": VECTOR, "temperatures": Many(float)},
-    "mixture": {"classes": one("gaussians"), "floor": MATRIX, "first_row": int},
-    "kernel_regression": {
-        "metric": MATRIX,
-        "landmarks": MATRIX,
-        "coefficients": MATRIX,
-        "bias": VECTOR,
-        "temperatures": Many(float),
+    "mixture": {
+        "classes": one("gaussians"),
+        "floor": MATRIX,
+        "first_row": int,
+        "kernel_term": Maybe(one("kernel_term")),
     },
-    "local_residual": {
-        "metric": MATRIX,
-        "features": MATRIX,
-        "cells": Array(2, is_integer=True),
-        "classes": INTEGERS,
-        "coefficients": MATRIX,
-        "reach": int,
-        "narrowing": float,
-    },
+    "kernel_term": {"embedding": one("embedding"), "prototypes": one("prototypes"), "power": float},
+    "kernel_classifier": {"kernels": Many(one("view_kernel")), "bias": VECTOR, "temperatures": Many(float)},
+    "view_kernel": {"first_row": int, "metric": MATRIX, "landmarks": MATRIX, "coefficients": MATRIX},
     "embedded": {"embedding": one("embedding"), "rule": RULE},
     "embedding": {"maps": Many(one("feature_map"))},
     "feature_map": {
