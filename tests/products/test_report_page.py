@@ -14,12 +14,14 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from synthetic import BANDS, image_of, patches, write_raster
 
+import rsseg
 from rsseg.assess.assessment import assess_map
 from rsseg.assess.reference import open_reference
 from rsseg.config.schema import Reference
 from rsseg.core.files import read_json
 from rsseg.core.legend import LandClass
 from rsseg.pipeline.assess_map import assess_class_raster
+from rsseg.pipeline.mapper import Mapper
 from rsseg.products.report.charts import Series, line_chart
 from rsseg.products.report.comparison import Trial, write_comparison
 from rsseg.products.report.page import SceneEntry, write_report
@@ -46,6 +48,16 @@ FIT = {
         "candidates": [{"classes": 3, "xie_beni": 0.3, "dunn": None}, {"classes": 4, "xie_beni": 0.1, "dunn": None}],
     },
     "notes": [MARKUP],
+}
+SUSPECT = {"scene": MARKUP, "x": 636412.5, "y": -35.1234567, "row": 3, "column": 4, "samples": 12, "membership": 0.97}
+SAMPLES = {
+    "classes": [
+        {"name": LEGEND[0].name, "pixels": 1234, "used": 80, "patches": 6},
+        {"name": LEGEND[1].name, "pixels": 40, "used": 40, "patches": 3},
+        {"name": MARKUP, "pixels": 9, "used": 9, "patches": 1},
+    ],
+    "cross_validation": {"overall": 87.5, "counts": [[68, 3, 0], [0, 37, 0], [12, 0, 0]], "unchecked": [MARKUP]},
+    "suspects": [SUSPECT | {"labelled": LEGEND[0].name, "looks_like": MARKUP}],
 }
 
 
@@ -131,7 +143,61 @@ def test_a_scenes_page_shows_its_pictures_and_figures_with_names_as_text(tmp_pat
     assert f"{entry.report['difference_rate']['total']:.1f}%" in page.inner_text("#difference")
     model = page.inner_text("#model")
     assert all(text in model for text in ("1.3 to 1.7", "Why 4 classes", "Convergence", "0.125", "0.750", "0.123"))
+    assert page.locator("#samples").count() == 0
     assert page.locator(".plot.large .line").count() == 3
+
+
+def test_samples_are_counted_cross_validated_and_doubted(tmp_path, entry, visit):
+    fit = FIT | {"samples": SAMPLES, "kernel_weights": {"spectrum": 0.5, "object": 0.3, "vision": 0.2}}
+    write_report(tmp_path / "report.html", [entry], fit=fit)
+    page = visit(tmp_path / "report.html")
+    counts = page.locator("#samples table").first
+    assert counts.locator("td:not(.bars)").all_inner_texts()[:4] == ["1,234", "80", "6", "85.0%"]
+    assert page.locator("#samples .matrix td").all_inner_texts() == ["68", "3", "0", "0", "37", "0", "12", "0", "0"]
+    validation = page.inner_text("#cross-validation")
+    assert all(text in validation for text in ("87.5%", "120 samples", "not the map's accuracy", f"checked: {MARKUP}"))
+    suspect = [text.strip() for text in page.locator("#suspects td").all_text_contents()]
+    assert suspect == [MARKUP, "0.97", "12", MARKUP, "636412.5", "-35.1234567", "3", "4"]
+    assert "pretrained image model" in page.inner_text("#model")
+
+
+@pytest.mark.parametrize("validation", [None, {"overall": None, "counts": [[0] * 3] * 3, "unchecked": ["Water"]}])
+def test_unchecked_samples_show_no_verdict(tmp_path, entry, visit, validation):
+    classes = [one | {"patches": None} for one in SAMPLES["classes"]]
+    samples = {"classes": classes, "cross_validation": validation, "suspects": []}
+    write_report(tmp_path / "report.html", [entry], fit=FIT | {"samples": samples})
+    page = visit(tmp_path / "report.html")
+    text = page.inner_text("#samples")
+    assert "1,234" in text
+    assert not any(words in text for words in ("Patches", "Right when left out", "mislabelled"))
+    assert ("No samples could be checked" in text) == bool(validation)
+
+
+def test_samples_of_many_classes_show_their_largest_confusions(tmp_path, entry, visit):
+    classes = [{"name": f"Crop {number}", "pixels": 9, "used": 9, "patches": 2} for number in range(30)]
+    counts = 9 * np.eye(30, dtype=int)
+    counts[[2, 5], 5] = 7, 2
+    validation = {"overall": 97.4, "counts": counts.tolist(), "unchecked": []}
+    samples = {"classes": classes, "cross_validation": validation, "suspects": []}
+    write_report(tmp_path / "report.html", [entry], fit=FIT | {"samples": samples})
+    page = visit(tmp_path / "report.html")
+    assert page.inner_text("#cross-validation tbody").split() == ["Crop", "2", "Crop", "5", "7", "2.6%"]
+    assert "No patch" in page.inner_text("#suspects")
+
+
+def test_the_record_of_samples_reaches_the_model_file_the_result_and_the_report(tmp_path, monkeypatch):
+    fit = Mapper.fit
+
+    def fit_with_record(*arguments):
+        model = fit(*arguments)
+        return replace(model, diagnostics=model.diagnostics | {"samples": SAMPLES})
+
+    monkeypatch.setattr(Mapper, "fit", fit_with_record)
+    image = write_raster(tmp_path / "image.tif", image_of(TRUTH))
+    first = rsseg.run({"inputs": image, "output": tmp_path / "first", "clustering": {"classes": 3}})
+    applied = rsseg.run({"inputs": image, "output": tmp_path / "applied", "model": first.model})
+    assert first.fit["samples"] == applied.fit["samples"] == SAMPLES
+    assert "636412.5" in applied.report.read_text("utf-8")
 
 
 def test_a_foreign_map_needs_no_image_fit_or_crs(tmp_path, visit):

@@ -28,7 +28,7 @@ _MAX_CONFUSIONS = 30
 _SCALE_BAR_SHARE = 0.25
 """Of the picture's width, at most."""
 _M_PER_KM = 1000
-_OF_SOME_METHODS = ("convergence", "collaboration", "kernel_weights", "class_count")
+_OF_SOME_METHODS = ("convergence", "collaboration", "kernel_weights", "class_count", "samples")
 """The parts of a fit's record that a method may lack."""
 
 
@@ -103,6 +103,7 @@ def write_report(
         changes=_change_views(changes),
         fit=fit,
         charts=_fit_charts(fit, legend) if fit else None,
+        samples=_samples_view(fit["samples"], legend) if fit and fit["samples"] else None,
         settings=settings,
         detail=detail,
         full_detail=_DETAILS[0],
@@ -117,6 +118,26 @@ def _complete_fit(fit: Json) -> Json:
     if fit["collaboration"]:  # of many sites, only the totals are recorded
         fit["collaboration"] = {"strengths": None} | fit["collaboration"]
     return fit
+
+
+def _samples_view(samples: Json, legend: Sequence[ClassArea]) -> Json:
+    """The record of the samples, with each class's value in the map and its cross-validated figures."""
+    # The samples keep their own names, so a class that the legend renames has no value here, and no colour.
+    value_of_name = {entry["name"]: entry["value"] for entry in legend}
+    names = [entry["name"] for entry in samples["classes"]]
+    validation = samples["cross_validation"]
+    counts = np.array(validation["counts"]) if validation else np.zeros((len(names), len(names)), int)
+    checked_by_class = counts.sum(axis=0).tolist()
+    right_by_class = counts.diagonal().tolist()
+    classes = []
+    for entry, checked, right in zip(samples["classes"], checked_by_class, right_by_class, strict=True):
+        right_pct = 100 * right / checked if checked else None
+        classes.append(entry | {"value": value_of_name.get(entry["name"]), "right_pct": right_pct})
+    return samples | {
+        "classes": classes,
+        "checked": sum(checked_by_class),
+        "error_matrix": {"classes": names, "counts": counts.tolist()},
+    }
 
 
 def _scene_view(number: int, scene: SceneEntry, detail: _Detail, with_thumbnail: bool) -> Json:

@@ -21,6 +21,8 @@ _SIGNIFICANT_DIGITS = 3
 _SMALLEST_PLAIN = 1e-4
 _LARGEST_PLAIN = 1e12
 """Figures beyond these two are written with an exponent."""
+_COORDINATE_DIGITS = 9
+"""Enough to find a pixel, whether in metres or in degrees."""
 _MEDIA_TYPES = {".png": "image/png", ".jpg": "image/jpeg"}
 
 
@@ -46,6 +48,17 @@ _INDICES = {
     "generalised_c": Index("Generalised C", "lower"),
     "cluster_similarity": Index("Cluster similarity", "higher"),
 }
+
+_VIEWS = {
+    "spectrum": "The place's own band values",
+    "near": "The bands, averaged over its closest surroundings",
+    "object": "The bands, averaged over the field or stand that it lies in",
+    "context": "The bands, averaged over its wider surroundings",
+    "texture": "How much the bands vary from pixel to pixel",
+    "composition": "The mix of kinds of ground around it",
+    "vision": "Shapes and patterns, as a pretrained image model sees them",
+}
+"""What each view tells of a place, by its title among the kernel weights. Other kernels' titles explain themselves."""
 
 
 def describe_index(key: str) -> Index:
@@ -87,6 +100,11 @@ def _figure(value: Any) -> str:
     return _fixed(value, max(_SIGNIFICANT_DIGITS - whole_digits, 0))
 
 
+def _coordinate(value: Any) -> str:
+    """With no separators and a plain minus, so that it can be pasted into a GIS."""
+    return f"{value:.{_COORDINATE_DIGITS}g}" if _is_number(value) else MISSING
+
+
 def _counted(count: int, singular: str, plural: str = "") -> str:
     noun = singular if count == 1 else plural or f"{singular}s"
     return f"{count:,} {noun}"
@@ -122,7 +140,9 @@ def _environment() -> jinja2.Environment:
         figure=_figure,
         percent=lambda value: _fixed(value, unit="%"),
         signed=lambda value, unit="": _fixed(value, 1, unit, "+"),
+        coordinate=_coordinate,
         counted=_counted,
         index=describe_index,
+        view=_VIEWS.get,
     )
     return environment
