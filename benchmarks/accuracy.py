@@ -1,0 +1,166 @@
+"""Scores rsseg beside its scikit-learn peers and prints Markdown tables: `python benchmarks/accuracy.py FOLDER`.
+
+FOLDER holds a folder for each place, or is one place itself, as sample_data is. A place holds, at any depth, files
+named image.tif, each with a reference.tif beside it: classes from 1 to 255 on the same grid, and 0 for unlabelled.
+
+  matched   as many clusters as classes, named one to one
+  merged    three clusters a class, each named after its commonest class
+  points    ten labelled pixels a class
+  polygons  half of each class's patches, or six small squares a class where the reference is a whole map
+
+A score is the mean of overall accuracy and macro F1 in per cent, averaged over seeds, then a place's scenes, then
+places. Pixels beside samples are not scored, nor are the polygons that samples come from, unless one is its class's
+only polygon and must be halved. The lead is over the peer with the best mean, with its standard error over places.
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import accuracy_peers
+import pandas as pd
+import rasterio
+from measuring import config, row, table
+from numpy.typing import NDArray
+from rasterio.errors import NotGeoreferencedWarning
+from scoring import LabelledScene, classes_of, draw, matched, merged, score, thinned
+from threadpoolctl import threadpool_limits
+
+import rsseg
+from rsseg.config.load import load_config
+
+PROCESSES = 2
+_CLUSTERS_A_CLASS = 3
+_MAX_CLUSTERS = 30
+"""About as many as an analyst would name."""
+
+Scores = dict[str, float]
+"""By mapper."""
+
+
+def rsseg_map(
+    scene: LabelledScene,
+    overrides: Sequence[str],
+    seed: int,
+    classes: int | None = None,
+    samples: NDArray | None = None,
+) -> NDArray:
+    """rsseg's map on one thread, with default settings but for `overrides`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        image = shutil.copy(scene.path, folder)  # so that neither its path nor the files beside it can help
+        settings = config(image, folder / "out", classes, clustering={"seed": seed}, compute={"workers": 1})
+        if samples is not None:
+            settings["samples"] = _written(samples, scene, folder / "samples.tif")
+        result = rsseg.run(load_config(settings, overrides).model_dump(exclude_unset=True))
+        (path,) = result.maps.values()
+        with rasterio.open(path) as raster:
+            return raster.read(1)
+
+
+def _written(samples: NDArray, scene: LabelledScene, path: Path) -> Path:
+    with rasterio.open(scene.path) as image:
+        grid = {key: image.profile[key] for key in ("width", "height", "crs", "transform")}
+    with rasterio.open(path, "w", "GTiff", count=1, dtype="uint8", nodata=0, **grid) as out:
+        out.write(samples.astype("uint8"), 1)
+    return path
+
+
+def without_samples(scene: LabelledScene, overrides: Sequence[str], seed: int, merging: bool) -> Scores:
+    """Score clusters, once the reference has named them."""
+    count = len(classes_of(scene.truth))
+    if merging:
+        count = max(min(_CLUSTERS_A_CLASS * count, _MAX_CLUSTERS), count)
+    truth = thinned(scene.truth)
+    maps = {"rsseg": rsseg_map(scene, overrides, seed, classes=count)}
+    maps |= accuracy_peers.cluster(scene, truth > 0, count, seed)
+    named = merged if merging else matched
+    return {mapper: score(truth, named(truth, clusters)) for mapper, clusters in maps.items()}
+
+
+def with_samples(scene: LabelledScene, overrides: Sequence[str], seed: int, as_points: bool) -> Scores:
+    """Score classifiers that all learn from the same samples."""
+    samples, held_out = draw(scene.truth, scene.valid, as_points, seed)
+    truth = thinned(held_out)
+    maps = {"rsseg": rsseg_map(scene, overrides, seed, samples=samples)}
+    maps |= accuracy_peers.classify(scene, truth > 0, samples, seed)
+    return {mapper: score(truth, mapped) for mapper, mapped in maps.items()}
+
+
+TASKS = {
+    "matched": partial(without_samples, merging=False),
+    "merged": partial(without_samples, merging=True),
+    "points": partial(with_samples, as_points=True),
+    "polygons": partial(with_samples, as_points=False),
+}
+
+
+def images_of(place: Path) -> list[Path]:
+    return [path for path in sorted(place.rglob("image.tif")) if path.with_name("reference.tif").exists()]
+
+
+def find_places(folder: Path) -> list[Path]:
+    if (folder / "image.tif").exists():
+        return [folder]
+    return [place for place in sorted(folder.glob("*")) if images_of(place)]
+
+
+def score_place(place: Path, task: str, overrides: Sequence[str], seeds: int) -> pd.Series:
+    """Each mapper's mean score. Every scene has as many seeds, so one mean weighs the scenes equally."""
+    warnings.simplefilter("ignore", NotGeoreferencedWarning)
+    trials = []
+    with threadpool_limits(1):
+        for path in images_of(place):
+            try:
+                scene = LabelledScene.read(path)
+                trials += [TASKS[task](scene, overrides, seed) for seed in range(seeds)]
+            except (rsseg.RssegError, OSError, ValueError) as error:
+                raise SystemExit(f"{path}, task {task}: {error}") from None
+    return pd.DataFrame(trials).mean().rename(place.name)
+
+
+def print_scores(task: str, scores: pd.DataFrame) -> None:
+    """Print the table of (place, mapper) scores."""
+    means = scores.mean()
+    best_peer = means.drop("rsseg").idxmax()
+    leads = scores["rsseg"] - scores[best_peer]
+    table(f"Task `{task}`", *scores.columns, f"Lead over {best_peer}")
+    for place, by_mapper in scores.iterrows():
+        row(place, *(f"{value:.1f}" for value in by_mapper), f"{leads[place]:+.1f}")
+    error = f" ± {leads.sem():.1f}" if len(leads) > 1 else ""
+    row("Mean", *(f"{value:.1f}" for value in means), f"{leads.mean():+.1f}{error}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--tasks", default=",".join(TASKS), metavar="TASK,...", help="default: all")
+    parser.add_argument("--only", default="", metavar="NAME,...", help="the places whose names contain one of these")
+    parser.add_argument("--seeds", type=int, default=3, metavar="COUNT", help="default: %(default)s")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of rsseg")
+    options = parser.parse_args()
+
+    tasks = options.tasks.split(",")
+    if not set(tasks) <= set(TASKS):
+        parser.error(f"--tasks takes {', '.join(TASKS)}")
+    if options.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    wanted = options.only.split(",")
+    places = [place for place in find_places(options.folder.resolve()) if any(part in place.name for part in wanted)]
+    if not places:
+        sys.exit(f"No chosen place in {options.folder} holds an image.tif with a reference.tif beside it.")
+
+    with ProcessPoolExecutor(PROCESSES) as pool:
+        for task in tasks:
+            scores = pool.map(partial(score_place, task=task, overrides=options.set, seeds=options.seeds), places)
+            print_scores(task, pd.DataFrame(list(scores)))
+
+
+if __name__ == "__main__":
+    main()
