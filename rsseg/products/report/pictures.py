@@ -164,7 +164,10 @@ def image_jpegs(scene: Scene, falling_sides: Sequence[int], workers: Workers | N
     image = Image.fromarray(_upright(_stretched(*sample), scene.grid))
     jpegs = []
     for side in falling_sides:
-        image.thumbnail((side, side))
+        shrink = min(side / max(image.size), 1)
+        # Pillow's own `thumbnail` can round a narrow strip down to no pixels.
+        width, height = (max(round(length * shrink), 1) for length in image.size)
+        image = image.resize((width, height), Image.Resampling.BICUBIC)
         jpegs.append(_encoded(image, "JPEG", quality=_JPEG_QUALITY))
     return jpegs
 
