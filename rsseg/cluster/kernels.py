@@ -18,7 +18,7 @@ from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Anchoring, Rule
 from rsseg.cluster.starts import summarise
 
-SPECTRAL_VIEWS = ("spectrum", "near", "neighbours", "object", "context")
+_SPECTRAL_VIEWS = ("spectrum", "near", "neighbours", "object", "context")
 """The views that are means of spectra, and so share their axes."""
 
 _LANDMARKS = 32
@@ -208,6 +208,6 @@ def _landmarks(sites: Sequence[Points], rows: list[int], rng: np.random.Generato
 
 def _true_zero(views: Views, view: str) -> NDArray:
     """The place from which a cosine kernel measures angles."""
-    if views.origin is None or view not in SPECTRAL_VIEWS:
+    if views.origin is None or view not in _SPECTRAL_VIEWS:
         return np.zeros(len(views.rows_of(view)))
     return views.origin

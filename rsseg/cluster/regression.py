@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.classifier import KernelClassifier, ViewKernel
-from rsseg.cluster.kernels import SPECTRAL_VIEWS, Views
+from rsseg.cluster.kernels import Views
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.samples import PATCH_GAP, CrossValidation, TrainingSamples
 
@@ -27,8 +27,6 @@ _LENGTH = 3.0
 """The distance at which a kernel falls by e, in standard deviations of its view over the scene."""
 _LEAST_VARIANCE = 0.02
 """Added to a view's variance, so that one which barely varies does not have its noise magnified."""
-_WITHIN_FLOOR = 0.05
-"""The least that a class is taken to vary in any direction, as a share of the mean over all directions."""
 
 _NOISE = 0.1
 """The variance of a sample's own error..."""
@@ -111,12 +109,9 @@ def fit_classifier(
 
 def _view(name: str, rows: range, prefix: str, samples: TrainingSamples, unlabelled: Points) -> _View:
     features = samples.features[rows.start : rows.stop].astype(float)
-    scene = unlabelled.values[rows.start : rows.stop].astype(float)
-    metric = _whitening(features, samples.classes) if name in SPECTRAL_VIEWS else np.eye(len(rows))
-    # The scale comes from the scene, so that a view's reach does not depend on which classes were labelled.
-    variance = scene.var(1).sum()
-    stretch = ((metric @ scene).var(1).sum() + 1e-12) / (variance + 1e-12)
-    metric /= _LENGTH * np.sqrt(stretch * (variance + _LEAST_VARIANCE))
+    # The scale comes from the scene, so that a kernel's reach does not depend on which classes were labelled.
+    variance = unlabelled.variances[rows.start : rows.stop].sum()
+    metric = np.eye(len(rows)) / (_LENGTH * np.sqrt(variance + _LEAST_VARIANCE))
 
     columns = metric @ features
     count = max(_LANDMARKS, _LANDMARKS_A_CLASS * (int(samples.classes.max()) + 1))
@@ -126,16 +121,6 @@ def _view(name: str, rows: range, prefix: str, samples: TrainingSamples, unlabel
     covariance = likeness.T @ to_landmarks
     np.fill_diagonal(covariance, 1)  # what the landmarks miss of a sample counts as its noise
     return _View(prefix + name, _FIRST_WEIGHTS.get(name, 1), rows.start, metric, landmarks.T, to_landmarks, covariance)
-
-
-def _whitening(features: NDArray, classes: NDArray) -> NDArray:
-    """Shrinks the directions in which samples of one class differ, such as shade. All classes count alike."""
-    counts = np.bincount(classes)
-    means = features @ np.eye(len(counts))[classes] / counts
-    within = features - means[:, classes]
-    variances, axes = np.linalg.eigh((within / counts[classes]) @ within.T)
-    variances = (variances.clip(0) + 1e-8) / (variances.clip(0) + 1e-8).mean()
-    return (axes / np.sqrt(variances + _WITHIN_FLOOR)).T
 
 
 def _shares(rule: KernelClassifier, points: Points) -> NDArray:

@@ -68,6 +68,7 @@ class Settings:
             "site_classes": site_classes,
             "epsilon": epsilon,
             "dimensions": dimensions,
+            "context": context,
         }
         for key, reason in unhonoured(method, given).items():
             raise ConfigError(f"clustering.{key}: the method {method} {reason}; remove it or choose another method.")
@@ -114,14 +115,14 @@ class Settings:
 
 def unhonoured(method: str, given: Mapping[str, Any]) -> dict[str, str]:
     """The keys of the `given` settings that the named method cannot honour, with the reasons."""
-    record = METHODS[method]
+    record = METHODS[method].in_context(has_samples=False) if given.get("context") else METHODS[method]
     reasons = {}
     if given.get("fuzzifier") is not None:
         low, high = _interval(given["fuzzifier"])
         if not record.has_fuzzifier:
             reasons["fuzzifier"] = "has no fuzzifier"
         elif record.fixed_fuzzifier and (low, high) != record.fuzzifier:
-            reasons["fuzzifier"] = "holds for a fuzzifier of 2 only"
+            reasons["fuzzifier"] = "holds, as published, for a fuzzifier of 2 only"
         elif low != high and not record.is_interval:
             reasons["fuzzifier"] = "takes one fuzzifier, not an interval"
     if given.get("collaboration") and not record.coupling:

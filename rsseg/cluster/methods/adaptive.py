@@ -1,7 +1,8 @@
 """The default method without samples: interval type-2 multi-kernel c-means, whose clusters then take on shapes.
 
-1. Clusters are split until there are enough, and c-means among the kernels settles them and the kernels' weights.
-2. Each cluster gains a covariance and a prior, and all is fitted together under the rule of `mixture.py`.
+1. C-means among the kernels splits the widest clusters until there are enough.
+2. Each cluster gains a covariance and a prior, and these, the prototypes and the kernels' weights are fitted together
+   to the middle of the interval memberships of `mixture.py`.
 3. A cluster that wins no ground starts again, and a rare cover may take the cluster that is least missed.
 4. Scenes or regions adapt the rule, anchored to each other.
 
@@ -17,26 +18,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsseg.cluster.engine import Prototypes, iterate, movement, prototypes_of
+from rsseg.cluster.engine import Prototypes, movement, prototypes_of
 from rsseg.cluster.gaussians import interval_softmax
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.methods.base import FitResult, convergence
 from rsseg.cluster.methods.cmeans import EmbeddedSites, fit_cmeans
+from rsseg.cluster.methods.rare_covers import cheapest_merge, rare_cover
 from rsseg.cluster.mixture import KernelTerm, Mixture, adapt_sites, estimate
 from rsseg.cluster.points import Points, noise_covariance
-from rsseg.cluster.rare_covers import cheapest_merge, rare_cover
 from rsseg.cluster.rules import Blend, Rule
 from rsseg.cluster.starts import POINTS_A_CLUSTER, split_start
 
 if TYPE_CHECKING:
     from rsseg.cluster.settings import Settings
 
-_START_POINTS = 6000
-_START_STEPS = 20
-_SPLIT_FUZZIFIER = 1.2
-_STEPS = 40
+_START_POINTS = 20_000
+"""As many as a lone scene's sample holds: with fewer, a trifle changes which are taken, and so the map."""
+_SPLIT_FUZZIFIER = 1.1
+"""Nearly hard, as shapes that start from a vague partition stay vague."""
+_STEPS = 100
 _REPAIR_STEPS = 10
-_LOOSER = 5
+_LOOSER = 3
 """The shapes creep on long after the map has settled, so they stop at this many times the tolerance."""
 
 _FEW_CLUSTERS = 4
@@ -47,7 +49,7 @@ _CLUSTERS_A_SAY = 6
 
 _NOISE_SHARE = 0.25
 """No covariance is less than this share of that between neighbours, so that no cluster forms around noise..."""
-_RIDGE = 0.04
+_RIDGE = 0.1
 """...plus this share of the mean variance..."""
 _TEXTURE_RIDGE = 0.15
 """...and of a texture's own, or ground of one colour would be parted by its roughness alone."""
@@ -55,12 +57,14 @@ _FLOOR_CLUSTERS = 5
 """Those hold for this many clusters. With more, each is smaller, and the floor falls in proportion."""
 
 _FINE_CLUSTERS = 48
-_CLUSTERS_A_RARE_COVER = 4
+_FINE_POINTS = 6000
+"""Rare covers are sought among so many clusters, found from so many points."""
+_CLUSTERS_A_RARE_COVER = 6
 """At most one cluster in so many goes to a rare cover."""
 _LEAST_WON = 0.01
 """A cluster is idle if it wins less than this share of an even share."""
 _RESTARTS = 5
-_FIT_TEMPERATURE = 1.0
+"""How often an idle cluster may start again."""
 
 
 class _Fit(NamedTuple):
@@ -76,7 +80,8 @@ def fit_adaptive(
     if len(groups) > 1:
         return _fit_band_sites(sites[0], groups, clusters, settings)
     problem = _Problem.of(Points.pooled(sites), groups[0], clusters, settings)
-    fit = problem.refined(problem.partition(problem.start(clusters)), _STEPS)
+    start = np.eye(clusters, dtype=problem.own.values.dtype)[:, problem.partition(clusters, _START_POINTS)]
+    fit = problem.refined(Points.of(start).padded_values, _STEPS)
     fit = _with_rare_covers(problem, fit)
     fit = _without_idle_clusters(problem, fit)
 
@@ -111,7 +116,7 @@ class _Problem:
         return cls(
             own=own,
             first_row=views.spectrum.start,
-            floor=_covariance_floor(own, textures) * _FLOOR_CLUSTERS / clusters,
+            floor=_covariance_floor(own, textures) * min(_FLOOR_CLUSTERS / clusters, 1),
             space=EmbeddedSites([points], views, settings, np.random.default_rng(0)),
             power=float(say / (settings.mean_fuzzifier - 1)),
             settings=settings,
@@ -121,19 +126,11 @@ class _Problem:
     def embedded(self) -> Points:
         return self.space.sites[0]
 
-    def split(self, count: int) -> Prototypes:
-        sample = self.embedded.thinned(max(_START_POINTS, POINTS_A_CLUSTER * count))
+    def partition(self, count: int, points: int) -> NDArray[np.intp]:
+        """Each point's cluster, by c-means among the kernels on about so many `points`."""
+        sample = self.embedded.thinned(max(points, POINTS_A_CLUSTER * count))
         template = replace(self.space.template, fuzzifier=(_SPLIT_FUZZIFIER, _SPLIT_FUZZIFIER))
-        return split_start(sample, template, count, self.space.options)
-
-    def start(self, count: int) -> Prototypes:
-        """Those of interval type-2 multi-kernel c-means."""
-        options = replace(self.space.options, max_steps=min(_START_STEPS, self.settings.max_steps))
-        state, _ = iterate(self.embedded, replace(self.split(count), fuzzifier=self.settings.fuzzifier), options)
-        return state.prototypes
-
-    def partition(self, prototypes: Prototypes) -> NDArray:
-        return Points.of(prototypes.memberships(self.embedded)).padded_values
+        return split_start(sample, template, count, self.space.options).memberships(self.embedded).argmax(0)
 
     def prototypes(self, memberships: NDArray) -> Prototypes:
         return prototypes_of(self.embedded, memberships, self.space.template, self.space.options.blocks)
@@ -153,7 +150,7 @@ class _Problem:
         movements: list[float] = []
         rule = self.rule(memberships)
         for _ in range(min(steps, self.settings.max_steps)):
-            memberships = interval_softmax(self.scores(rule) / _FIT_TEMPERATURE, self.settings.temperatures).mean(0)
+            memberships = interval_softmax(self.scores(rule), self.settings.temperatures).mean(0)
             before = rule.classes.means
             rule = self.rule(memberships)
             movements.append(movement(self.own, before, rule.classes.means))
@@ -180,9 +177,9 @@ def _covariance_floor(points: Points, textures: int) -> NDArray:
 
 def _with_rare_covers(problem: _Problem, fit: _Fit) -> _Fit:
     places = len(fit.memberships) // _CLUSTERS_A_RARE_COVER
-    if not places or not len(problem.own.links.firsts):
+    if not places:
         return fit
-    fine = problem.split(_FINE_CLUSTERS).memberships(problem.embedded).argmax(0)
+    fine = problem.partition(_FINE_CLUSTERS, _FINE_POINTS)
     for _ in range(places):
         members = rare_cover(problem.own, fit.memberships, fine, problem.floor)
         if members is None:

@@ -60,7 +60,7 @@ class Method:
     fuzzifier: tuple[float, float] = (2.0, 2.0)
     """The default; an interval makes the method type 2."""
     fixed_fuzzifier: bool = False
-    """Its equations hold for the default only."""
+    """Its published equations hold for the default only."""
     has_fuzzifier: bool = True
     """If not, `fuzzifier` only softens the edges of its hard clusters, and cannot be set."""
     distance: Distance = Distance.SQUARED
@@ -93,12 +93,21 @@ class Method:
         """With the views around each granule, and the smoothing, that all methods share."""
         if has_samples and self.fit_with_samples is fit_to_samples:
             return replace(self, views=_CLASSIFIER_VIEWS, smoothing="pixels")
-        return replace(self, views=_CLUSTERING_VIEWS, smoothing="diffusion", kernels=self.context_kernels)
+        return replace(
+            self,
+            views=_CLUSTERING_VIEWS,
+            smoothing="diffusion",
+            kernels=self.context_kernels,
+            fuzzifier=_CONTEXT_FUZZIFIER if self.fuzzifier == Method.fuzzifier else self.fuzzifier,
+            fixed_fuzzifier=False,
+        )
 
 
 _CLUSTERING_VIEWS = frozenset({"spectrum", "texture", "object"})
 _CLASSIFIER_VIEWS = _CLUSTERING_VIEWS | {"near", "context", "composition"}
 """Without labels to weigh them by, these three only cost time."""
+_CONTEXT_FUZZIFIER = (1.4, 1.4)
+"""In place of 2, at which the prototypes of like covers merge among so many features."""
 _CONTEXT_KERNELS = (
     Kernel("linear"),
     Kernel("linear", "object"),

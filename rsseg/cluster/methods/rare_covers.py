@@ -1,7 +1,7 @@
 """Finds a cover that is small but unlike all else, such as one lake, which no objective would give a cluster.
 
 C-means and mixtures both weigh a cover by its area. `rare_cover` instead looks among many fine clusters for one that
-lies together on the ground, and far outside the cluster that holds it. `cheapest_merge` makes room for it.
+lies far outside every cluster, even the one that holds it. `cheapest_merge` makes room for it.
 """
 
 import numpy as np
@@ -13,19 +13,14 @@ from rsseg.cluster.points import Points
 _LEAST_SHARE = 0.001
 _MOST_SHARE = 0.03
 """A larger cover gets its cluster by its area."""
-_LEAST_COHESION = 0.5
-"""The share of its links that must stay within it. Mixed granules along edges fall short of that."""
 _LEAST_DISTANCE = 4.0
 """From every cluster, in that cluster's standard deviations."""
 
 
 def rare_cover(points: Points, memberships: NDArray, fine: NDArray, floor: NDArray) -> NDArray[np.bool_] | None:
     """The points of the most distinct such cover, if any. `fine` holds each point's fine cluster."""
-    count = int(fine.max()) + 1
-    shares = np.bincount(fine, points.weights, count) / points.total_weight
-    is_candidate = (
-        (shares >= _LEAST_SHARE) & (shares <= _MOST_SHARE) & (_cohesion(points, fine, count) >= _LEAST_COHESION)
-    )
+    shares = np.bincount(fine, points.weights) / points.total_weight
+    is_candidate = (shares >= _LEAST_SHARE) & (shares <= _MOST_SHARE)
     weights = memberships * points.padded_weights
     all_moments = moments(points, weights)
     found = None
@@ -55,11 +50,3 @@ def cheapest_merge(classes: Gaussians) -> tuple[int, int]:
     costs = classes.priors * np.linalg.slogdet(classes.covariances)[1]
     cheapest = (masses * np.linalg.slogdet(merged)[1] - costs[firsts] - costs[seconds]).argmin()
     return int(firsts[cheapest]), int(seconds[cheapest])
-
-
-def _cohesion(points: Points, fine: NDArray, count: int) -> NDArray:
-    """By fine cluster, the share of its points' links that lead to its own points; 0 where there are no links."""
-    firsts, seconds, strengths = points.links
-    ends = fine[np.hstack([firsts, seconds])]
-    inner = np.bincount(ends, np.tile(strengths * (fine[firsts] == fine[seconds]), 2), count)
-    return inner / np.maximum(np.bincount(ends, np.tile(strengths, 2), count), 1e-12)
