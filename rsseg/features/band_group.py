@@ -29,7 +29,7 @@ _LEAST_SPREAD = 0.02
 """As a share of the band's range."""
 _AGREEMENT_POWER = 0.3
 """How much more a band counts for being echoed by others."""
-_NOISE_FLOOR = 0.05
+_NOISE_FLOOR = 0.02
 """The least noise in any direction, as a share of the mean over all directions..."""
 _LEAST_NOISE = 1e-5
 """...and beside a spectrum's total variance of 1, for drawn scenes that have none."""

@@ -22,7 +22,7 @@ from rsseg.granules.graph import Graph
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.table import GranuleTable
 
-_EDGE = 1.1
+_EDGE = 0.7
 """The squared distance that weakens a link by e, as a share of the usual one between neighbours."""
 _LINK_STRIDE = 3
 """Every third link tells that usual distance well enough."""
