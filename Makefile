@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check
+.PHONY: demo test test-vision lint wheel-check
 
 demo: .venv/.installed
 	$(BIN)/rsseg run configs/quickstart.yaml --overwrite
 
 test: .venv/.dev-installed
 	$(BIN)/pytest -q
+
+# Runs the real pretrained model, which it downloads once.
+test-vision: .venv/.vision-installed
+	$(BIN)/pytest -q -m vision
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .
@@ -33,4 +37,8 @@ $(BIN)/pip:
 
 .venv/.dev-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -e ".[dev]"
+	touch $@
+
+.venv/.vision-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e ".[dev,vision]"
 	touch $@

@@ -29,14 +29,29 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 class TerminalProgress(Progress):
-    """Draws a bar for each stage."""
+    """Draws a bar for each stage. One that opens within another is drawn below it, until it ends."""
+
+    _bars: Bars | None = None
+    """Those of the outermost stage that is open."""
 
     @contextmanager
     def stage(self, title: str, total: float = 1) -> Iterator[Callable[[float], None]]:
-        columns = (TextColumn(title.ljust(_TITLE_WIDTH)), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        label = title.ljust(_TITLE_WIDTH)
+        if outer := self._bars:
+            inner_task = outer.add_task(label, total=total)
+            try:
+                yield lambda amount: outer.advance(inner_task, amount)
+            finally:
+                outer.remove_task(inner_task)
+            return
+        columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
         with Bars(*columns, console=console) as bars:
-            task = bars.add_task(title, total=total)
-            yield lambda amount: bars.advance(task, amount)
+            task = bars.add_task(label, total=total)
+            self._bars = bars
+            try:
+                yield lambda amount: bars.advance(task, amount)
+            finally:
+                self._bars = None
             bars.update(task, completed=total)
 
     def tell(self, message: str) -> None:

@@ -6,7 +6,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from rsseg.config.credentials import is_remote, redact
 from rsseg.config.document import bare_value
@@ -27,10 +27,12 @@ def starter_config(
     output: str = "out",
     indices: Sequence[str] = (),
     notes: Sequence[str] = (),
+    vision: Literal["on", "offered"] | None = None,
 ) -> str:
     """YAML that runs as it stands, with the optional settings commented out.
 
     `inputs` are written as given. `indices` are those that the bands allow, and `notes` head the file as comments.
+    `vision` sets `features.vision`, or offers it among the optional settings.
     """
     paths = [redact(path) if is_remote(path) else path for path in inputs]
     lines = ["# Run with: rsseg run THIS_FILE"]
@@ -41,12 +43,18 @@ def starter_config(
     lines += ["", _line(("inputs",), "inputs:"), *(f"  - {_yaml(path)}" for path in paths)]
     lines += _setting(("output",), output)
     lines += _setting(("clustering",), {"classes": classes, "method": Config.model_fields["clustering"].default.method})
+    features = {"indices": list(indices), "texture": True, "scale": "auto"}
+    if vision:
+        features = {"vision": True, **features}
+    if vision == "on":
+        heading, vision_line, *others = _setting(("features",), features)
+        lines += [heading, vision_line, *(f"# {line}" for line in others)]
     lines += ["", "# Optional: remove the leading # from what you need."]
     optional = {
         "bands": list(band_names) if 0 < len(band_names) <= _MOST_BANDS_LISTED else [1, 2, 3],
         "nodata": 0,
         "aoi": "district.gpkg",
-        "features": {"indices": list(indices), "texture": True, "scale": "auto"},
+        "features": features,
         "granules": {"size": 25},
         "sites": {"by": "regions", "grid": [2, 2]},
         "samples": {"path": "training.gpkg", "field": "class"},
@@ -57,6 +65,8 @@ def starter_config(
         "min_area_ha": 0.5,
         "compute": {"workers": 2},
     }
+    if vision == "on":
+        del optional["features"]
     for key, value in optional.items():
         lines += [f"# {line}" for line in _setting((key,), value)]
     return "\n".join(lines) + "\n"

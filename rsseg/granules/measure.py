@@ -14,7 +14,7 @@ from rsseg.granules.connect import ALL_LANES, SPAN
 from rsseg.granules.parameters import Granulation
 from rsseg.granules.scaling import Scaling, centred
 from rsseg.granules.slic import NODATA_OFFSET
-from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWNERS_ACROSS, GranuleTable
+from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWNERS_ACROSS, GranuleTable, no_planes
 from rsseg.scenes.scene import Pixels
 
 _HALF = LANES // 2
@@ -62,7 +62,7 @@ def measure(pixels: Pixels, labels: NDArray, scaling: Scaling, granulation: Gran
     if granulation.cooccurrence:
         grey = _grey_levels(pixels, scaling, granulation)
         cooccurrence = core_planes(_cooccurrence(grey, labels, label_count)).astype(np.float32)
-    return GranuleTable(weight, mean, spread, cooccurrence, borders)
+    return GranuleTable(weight, mean, spread, cooccurrence, borders, no_planes(weight.shape))
 
 
 @compiled

@@ -5,6 +5,46 @@ from dataclasses import dataclass
 
 from rsseg.core.limits import MAX_GRANULE_SIZE
 
+_MOST_TOKEN_PIXELS = 32
+_MOST_WINDOW_TOKENS = 64
+_MOST_CHANNELS = 1536
+"""These bound the memory that a model file can ask for. The last is the hidden size of the largest DINOv2."""
+
+
+@dataclass(frozen=True)
+class Vision:
+    """Everything that decides a scene's embedding by a pretrained image model."""
+
+    source: str
+    """The default model's name, or a folder."""
+    fingerprint: str
+    """A digest of the architecture and the weights; any others are refused."""
+    bands: tuple[int, ...]
+    """The three bands, counted from 0, that are shown as red, green and blue."""
+    token_pixels: int = 10
+    """The side, in the scene's pixels, that one of the model's patch tokens covers. Half of it maps no better."""
+    window_tokens: int = 24
+    """The side of the windows that the model sees."""
+    overlap_tokens: int = 4
+    """Neighbouring windows share this many, over which one fades into the other."""
+    channels: int = 64
+    """The hidden channels are averaged in this many consecutive groups."""
+    tail: float = 0.01
+    """The share of a band's values at each end that is shown as black, or as white."""
+
+    def check(self) -> None:
+        """Raise ValueError for values from a file with which no scene could be embedded."""
+        conditions = (
+            len(self.bands) == 3 and all(isinstance(band, int) and band >= 0 for band in self.bands),
+            1 <= self.token_pixels <= _MOST_TOKEN_PIXELS,
+            1 <= self.window_tokens <= _MOST_WINDOW_TOKENS,
+            0 <= 2 * self.overlap_tokens <= self.window_tokens,
+            1 <= self.channels <= _MOST_CHANNELS,
+            0 <= 2 * self.tail < 1,
+        )
+        if not all(conditions):
+            raise ValueError("its embedding cannot be made")
+
 
 @dataclass(frozen=True)
 class Granulation:
@@ -42,12 +82,17 @@ class Granulation:
     grey_limit: float = 4.0
     """A band counts towards brightness up to this many standard deviations."""
 
+    vision: Vision | None = None
+    """Gives each granule an embedding. It has no say in the granules themselves."""
+
     def check(self) -> None:
         """Raise ValueError for values from a file that the compiled code could not take."""
         if not (
             1 <= self.cell_size**2 <= MAX_GRANULE_SIZE and min(self.cell_size, self.sweeps, self.guide_channels) > 0
         ):
             raise ValueError("its granules cannot be made")
+        if self.vision:
+            self.vision.check()
 
 
 def cell_size_for(size: int) -> int:

@@ -2,12 +2,13 @@
 
 A `TileStore` keeps one file a tile. It bounds memory and lets a run resume, and is safe to delete between runs.
 A `PixelStore`, for granules of one pixel, keeps nothing and reads the scene instead. Boxes are in cells throughout.
+With vision, either also has an `Embedding`, in a folder of its own, so that neither is redone for the other's sake.
 """
 
 import json
 import mmap
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -18,10 +19,12 @@ from numpy.typing import NDArray
 from rsseg.core.files import key_of, replacing
 from rsseg.core.grid import Box
 from rsseg.errors import OutputError
-from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWN_CELL, GranuleTable, ThinPixels, Tile
+from rsseg.granules.embedding import Embedding
+from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWN_CELL, GranuleTable, ThinPixels, Tile, no_planes
 from rsseg.granules.tiles import PATCH, Tiling
 
 FOLDER_PREFIX = "granules-"
+_EMBEDDING_PREFIX = FOLDER_PREFIX + "vision-"
 _LAYOUT = 1
 """Rises whenever the same settings would give other files."""
 _HEADER_BYTES = 512
@@ -50,23 +53,60 @@ class Occupancy(NamedTuple):
 
 @dataclass(frozen=True)
 class Store(ABC):
-    """One scene's granules. Every tile must be filled before anything is read."""
+    """One scene's granules. Every tile, and any embedding, must be filled before anything is read."""
 
     tiling: Tiling
     cache: Path
     scene_key: str = ""
     """Changes with the scene's content."""
+    stretch: NDArray[np.float64] | None = None
+    """(2, band): the stored values that vision shows as black and as white."""
 
     @cached_property
     def folder(self) -> Path:
         """Where its files lie, if it has any. The name changes with anything that would change them."""
         scene = self.tiling.scene
-        settings = (self.tiling.side, self.tiling.granulation)
+        settings = (self.tiling.side, replace(self.tiling.granulation, vision=None))
         return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.name, self.scene_key, scene.bands, settings))
 
-    @abstractmethod
+    @cached_property
+    def embedding(self) -> Embedding | None:
+        """None without vision."""
+        scene = self.tiling.scene
+        vision = self.tiling.granulation.vision
+        if vision is None:
+            return None
+        assert self.stretch is not None, "vision needs the scene's stretch"
+        stretch = self.stretch[:, list(vision.bands)]
+        key = Embedding.key(scene, self.scene_key, vision, stretch)
+        return Embedding(scene, vision, stretch, self.cache / (_EMBEDDING_PREFIX + key))
+
+    @property
+    def folders(self) -> list[Path]:
+        """Every folder that it may write."""
+        return [self.folder, self.embedding.folder] if self.embedding else [self.folder]
+
     def missing_bytes(self) -> int:
         """About how much more disk this scene will take."""
+        return self._missing_tile_bytes() + (self.embedding.missing_bytes() if self.embedding else 0)
+
+    def windows(self, boxes: list[Box]) -> list[GranuleTable]:
+        """The granules of boxes that lie near each other. They may reach outside the scene."""
+        tables = self._tables(boxes)
+        if self.embedding is None:
+            return tables
+        return [
+            table._replace(embedding=self.embedding.at_cells(box, self.tiling.cell_size, table.weight > 0))
+            for box, table in zip(boxes, tables, strict=True)
+        ]
+
+    @abstractmethod
+    def _missing_tile_bytes(self) -> int:
+        """As `missing_bytes`, without the embedding."""
+
+    @abstractmethod
+    def _tables(self, boxes: list[Box]) -> list[GranuleTable]:
+        """As `windows`, without the embedding."""
 
     @abstractmethod
     def fill(self, tile: Box) -> Occupancy:
@@ -75,10 +115,6 @@ class Store(ABC):
     @abstractmethod
     def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
         """The owners and the thin-feature pixels of cells that lie within one tile."""
-
-    @abstractmethod
-    def windows(self, boxes: list[Box]) -> list[GranuleTable]:
-        """The granules of boxes that lie near each other. They may reach outside the scene."""
 
     @abstractmethod
     def means_and_weights(self, tile: Box) -> tuple[NDArray, NDArray]:
@@ -100,16 +136,16 @@ class Store(ABC):
         return means, is_valid
 
 
-def open_store(tiling: Tiling, cache: Path, scene_key: str = "") -> Store:
+def open_store(tiling: Tiling, cache: Path, scene_key: str = "", stretch: NDArray[np.float64] | None = None) -> Store:
     """The store of one scene, in the folder `cache`. Nothing is read or written yet."""
     kind = PixelStore if tiling.cell_size == 1 else TileStore
-    return kind(tiling, cache, scene_key)
+    return kind(tiling, cache, scene_key, stretch)
 
 
 class TileStore(Store):
     """A file is a line of types and shapes, then the bare arrays, so that a reader maps just the part it needs."""
 
-    def missing_bytes(self) -> int:
+    def _missing_tile_bytes(self) -> int:
         pixels = self.tiling.cell_size**2
         bands = len(self.tiling.scene.bands)
         owner_bytes = pixels
@@ -142,7 +178,7 @@ class TileStore(Store):
         is_inside = (down >= 0) & (down < height) & (across >= 0) & (across < width)
         return owners, ThinPixels((down * width + across)[is_inside], values.compress(is_inside, axis=1))
 
-    def windows(self, boxes: list[Box]) -> list[GranuleTable]:
+    def _tables(self, boxes: list[Box]) -> list[GranuleTable]:
         tiles_by_box = [self.tiling.tiles(box) for box in boxes]
         tables = {tile: self._load(tile).granules for tile in set().union(*tiles_by_box)}
         windows = []
@@ -158,7 +194,7 @@ class TileStore(Store):
         return self.folder / f"{tile.top}-{tile.left}.tile"
 
     def _save(self, tile: Box, content: Tile) -> None:
-        *float_planes, borders = content.granules
+        *float_planes, borders, _ = content.granules
         arrays = [*float_planes, *content.thin_pixels, borders, content.owners]  # bytes last, to keep the alignment
         layouts = json.dumps([(array.dtype.str, array.shape) for array in arrays])
         with replacing(self._path(tile)) as partial, partial.open("wb") as file:
@@ -171,13 +207,14 @@ class TileStore(Store):
             weight, mean, spread, cooccurrence, places, values, borders, owners = _mapped_arrays(path)
         except (OSError, ValueError, TypeError) as error:
             raise OutputError(f"{path}: these granules are missing or damaged; run again to remake them.") from error
-        return Tile(GranuleTable(weight, mean, spread, cooccurrence, borders), owners, ThinPixels(places, values))
+        granules = GranuleTable(weight, mean, spread, cooccurrence, borders, no_planes(weight.shape))
+        return Tile(granules, owners, ThinPixels(places, values))
 
 
 class PixelStore(Store):
     """Every valid pixel is a granule, so none is a thin-feature pixel."""
 
-    def missing_bytes(self) -> int:
+    def _missing_tile_bytes(self) -> int:
         return 0
 
     def fill(self, tile: Box) -> Occupancy:
@@ -188,7 +225,7 @@ class PixelStore(Store):
         owners = np.where(scene.read(cells).valid, np.uint8(OWN_CELL), np.uint8(NO_GRANULE))
         return owners, ThinPixels.none(len(scene.bands))
 
-    def windows(self, boxes: list[Box]) -> list[GranuleTable]:
+    def _tables(self, boxes: list[Box]) -> list[GranuleTable]:
         return [self._granules(box).without_outward_links() for box in boxes]
 
     def means_and_weights(self, tile: Box) -> tuple[NDArray, NDArray]:
@@ -209,8 +246,9 @@ class PixelStore(Store):
             weight=valid[1:-1, 1:-1].astype(np.float32),
             mean=values[:, 1:-1, 1:-1],
             spread=np.sqrt(squares / np.maximum(2 * pairs, 1)),
-            cooccurrence=np.empty((0, *box.shape), np.float32),
+            cooccurrence=no_planes(box.shape),
             borders=np.array([is_pair_across[:, 1:], is_pair_down[1:]], np.uint8),
+            embedding=no_planes(box.shape),
         )
 
 

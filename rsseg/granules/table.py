@@ -45,9 +45,11 @@ class GranuleTable(NamedTuple):
     """(COOCCURRENCE_PLANES, ...), or no planes unless asked for."""
     borders: NDArray
     """(neighbour, ...): the pixel sides shared with each of the first NEIGHBOURS."""
+    embedding: NDArray
+    """(channel, ...): what a pretrained image model sees at the cell's centre, or no planes without vision."""
 
     @classmethod
-    def none(cls, shape: tuple[int, int], bands: int, cooccurrence: bool) -> GranuleTable:
+    def none(cls, shape: tuple[int, int], bands: int, cooccurrence: bool, embedding_channels: int = 0) -> GranuleTable:
         """Cells of which none has a granule."""
         return cls(
             weight=np.zeros(shape, np.float32),
@@ -55,6 +57,7 @@ class GranuleTable(NamedTuple):
             spread=np.zeros((bands, *shape), np.float32),
             cooccurrence=np.zeros((COOCCURRENCE_PLANES if cooccurrence else 0, *shape), np.float32),
             borders=np.zeros((len(NEIGHBOURS), *shape), np.uint8),
+            embedding=np.zeros((embedding_channels, *shape), np.float32),
         )
 
     @classmethod
@@ -90,6 +93,11 @@ class GranuleTable(NamedTuple):
             else:
                 plane[:, max(columns - across, 0) :] = 0
         return self._replace(borders=borders)
+
+
+def no_planes(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """Stands in a table for a measure that was not asked for."""
+    return np.empty((0, *shape), np.float32)
 
 
 class ThinPixels(NamedTuple):

@@ -26,6 +26,8 @@ from rsseg.model.smoothing import Smoothing
 
 FIT_SECTIONS = ("features", "granules", "clustering")
 """The config's sections that a model records, and that cannot change without a new fit."""
+_MOST_REACH = 64
+"""In cells. It bounds the memory that a model file can ask for."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,12 @@ class Model:
         self.granulation.check()
         for group in self.feature_space.groups:
             group.check(bands)
-        granule = GranuleTable.none((1, 1), bands, self.granulation.cooccurrence)
+        vision = self.granulation.vision
+        if vision and max(vision.bands) >= bands:
+            raise ValueError("its vision shows a band that it lacks")
+        if not 0 <= self.feature_space.reach <= _MOST_REACH:
+            raise ValueError("its views reach too far")
+        granule = GranuleTable.none((1, 1), bands, self.granulation.cooccurrence, vision.channels if vision else 0)
         points = self.feature_space.features(granule).points
         for rule in (self.rule, *(rule for fit in self.training_scenes for rule in fit.rules)):
             memberships = rule.memberships(points)

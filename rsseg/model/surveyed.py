@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 from rsseg.core.files import key_of
 from rsseg.core.limits import MAX_CLASSES
 from rsseg.core.workers import Workers
-from rsseg.granules.parameters import Granulation
+from rsseg.granules.parameters import Granulation, Vision
 from rsseg.granules.sample import GranuleSample, draw_sample
 from rsseg.granules.scaling import Scaling, without_tails
 from rsseg.granules.store import Occupancy, Store
 from rsseg.scenes.scene import Scene
 from rsseg.scenes.survey import survey
+
+_TILES_SHARE = 0.01
+"""The part of the progress shown that granulating gets beside embedding, which is far slower."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Surveyed:
     """The number of different spectra, where that could be fewer than the classes."""
     identity: str
     """The same for a copy of the file, wherever it lies."""
+    stretch: NDArray[np.float64]
+    """(2, band): as `limits`, but for the wider tails that vision shows as black and as white."""
 
     @property
     def key(self) -> str:
@@ -46,6 +51,7 @@ class Surveyed:
         found = survey(scene, workers)
         grid = scene.grid
         trimmed = without_tails(found.values, granulation.tail)
+        shown = without_tails(found.values, granulation.vision.tail if granulation.vision else Vision.tail)
         # Different spectra all but never share a random projection, and one row sorts far faster than many.
         projected = np.random.default_rng(0).random(len(scene.bands)) @ found.values
         digest = hashlib.sha256(found.values.data).hexdigest()
@@ -58,6 +64,7 @@ class Surveyed:
             cloud_share=found.cloud_share,
             distinct=min(len(np.unique(projected)), MAX_CLASSES),
             identity=key_of(digest, grid.box, grid.transform[:6], scales),
+            stretch=np.array([shown.min(1), shown.max(1)]),
         )
 
 
@@ -73,8 +80,15 @@ class Planned:
         return self.surveyed.scene
 
     def granulate(self, workers: Workers) -> "Granulated":
-        """Fill the store with the tiles that it lacks."""
-        occupancy = list(workers.map(self.store.fill, self.store.tiling.tiles()))
+        """Fill the store with the tiles that it lacks, and with the windows of any embedding."""
+        embedding = self.store.embedding
+        tasks = embedding.tasks() if embedding else []
+        tiles_share = _TILES_SHARE if tasks else 1
+        for_tiles = workers.reporting(lambda share: workers.on_progress(share * tiles_share))
+        for_windows = workers.reporting(lambda share: workers.on_progress(share * (1 - tiles_share)))
+        occupancy = list(for_tiles.map(self.store.fill, self.store.tiling.tiles()))
+        if embedding:
+            list(for_windows.map(embedding.fill, tasks))
         return Granulated(self.surveyed, self.store, occupancy)
 
 

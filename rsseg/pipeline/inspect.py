@@ -9,11 +9,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from rsseg.assess.pixel_area import pixel_areas
 from rsseg.config.load import load_settings
 from rsseg.config.schema import DraftConfig, InputSettings
 from rsseg.config.template import starter_config
 from rsseg.core.grid import Grid
 from rsseg.errors import InputError
+from rsseg.granules import network
 from rsseg.io.cache import decoding_session
 from rsseg.io.crs import bounds_of, crs_name, is_georeferenced
 from rsseg.scenes.bands import listing, shared_band_names
@@ -24,6 +26,8 @@ from rsseg.sources.discover import find_sources, open_scene
 
 _PERCENTILES = {"2%": 2, "median": 50, "98%": 98}
 _LABEL_WIDTH = 8
+_VISION_PIXEL_M = 3
+"""Finer pixels show the shapes of trees, roofs and roads, which a model of photographs can tell apart."""
 
 
 def descriptions(images: Sequence[str], overrides: Sequence[str]) -> Iterator[str | InputError]:
@@ -45,7 +49,19 @@ def fitting_config(images: Sequence[str]) -> str:
         scenes = [open_scene(source, settings) for source in find_sources(settings)]
     band_names = shared_band_names(scenes)
     found = f"Found {len(scenes)} scene(s): {listing([scene.name for scene in scenes])}"
-    return starter_config(images, band_names, indices=possible_indices(band_names), notes=[found, *scenes[0].notes])
+    notes = [found, *scenes[0].notes]
+    suits_vision = all(_suits_vision(scene.grid) for scene in scenes)
+    has_vision = suits_vision and network.is_installed()
+    if suits_vision:
+        advice = "It is on below" if has_vision else f"To use it, {network.INSTALL_COMMAND} and uncomment it below"
+        notes.append(f"Pixels under {_VISION_PIXEL_M} m suit features.vision, which is slow without a GPU.\n{advice}.")
+    return starter_config(
+        images,
+        band_names,
+        indices=possible_indices(band_names),
+        notes=notes,
+        vision="on" if has_vision else "offered" if suits_vision else None,
+    )
 
 
 def describe(scene: Scene, found: Survey) -> str:
@@ -66,6 +82,12 @@ def describe(scene: Scene, found: Survey) -> str:
     facts += [("note", note) for note in scene.notes]
     lines = [f"  {label:<{_LABEL_WIDTH}}{text}" for label, text in facts]
     return "\n".join([scene.name, *lines, "", *_band_table(scene, found)])
+
+
+def _suits_vision(grid: Grid) -> bool:
+    areas = pixel_areas(grid)
+    # To the centimetre, as a projection's scale makes a nominal 3 m a little more or less on the ground.
+    return areas is not None and round(math.sqrt(areas.mean_m2), 2) < _VISION_PIXEL_M
 
 
 def _georeference(grid: Grid) -> list[tuple[str, str]]:

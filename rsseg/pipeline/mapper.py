@@ -15,6 +15,7 @@ It writes nothing but the granule store.
 from __future__ import annotations
 
 import math
+import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +26,9 @@ from rsseg.config.schema import ReadSettings
 from rsseg.core.files import key_of
 from rsseg.core.workers import Workers
 from rsseg.errors import ConfigError, InputError, OutputError
-from rsseg.granules.parameters import Granulation, cell_size_for
+from rsseg.granules import network
+from rsseg.granules.embedding import shown_bands
+from rsseg.granules.parameters import Granulation, Vision, cell_size_for
 from rsseg.granules.store import open_store
 from rsseg.granules.tiles import Tiling
 from rsseg.labels.opening import Labels
@@ -39,7 +42,7 @@ from rsseg.model.training_scenes import MAX_TRAINING_SCENES, choose_training_sce
 from rsseg.model.training_set import TrainingSet
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.plan import Plan
-from rsseg.pipeline.progress import Progress
+from rsseg.pipeline.progress import Progress, duration
 from rsseg.scenes.bands import listing, match_bands, shared_band_names
 from rsseg.scenes.scene import Scene
 from rsseg.sources.discover import Source, open_scene
@@ -108,16 +111,20 @@ class Mapper:
         if self.plan.model:
             granulation = self.plan.model.granulation
             notes: list[str] = []
+            if granulation.vision:
+                network.require_weights(granulation.vision)
         else:
             self._require_fittable(batch)
-            granulation, notes = self._choose_granulation(sum(one.valid_pixels for one in batch.scenes.values()))
+            granulation, notes = self._choose_granulation(list(batch.scenes.values()))
 
         planned = {}
         for name, surveyed in batch.scenes.items():
             tiling = Tiling(surveyed.scene, surveyed.scaling, granulation)
-            planned[name] = Planned(surveyed, open_store(tiling, self.cache, surveyed.key))
+            planned[name] = Planned(surveyed, open_store(tiling, self.cache, surveyed.key, surveyed.stretch))
         stored_at_once = len(planned) if keep_cache else MAX_TRAINING_SCENES + self.workers.count + 1
         self._require_disk(planned.values(), stored_at_once)
+        if granulation.vision:
+            self._tell_vision_cost(granulation.vision, planned.values())
         return GranulePlan(Batch(planned, batch.failures), notes)
 
     def model_key(self, batch: Batch[Planned]) -> str:
@@ -129,7 +136,7 @@ class Mapper:
         sections = plan.settings.model_dump(include=set(FIT_SECTIONS))
         samples = plan.samples and (plan.samples.fingerprint, self._described_by_samples(batch))
         regions = plan.regions and plan.regions.fingerprint
-        return key_of(__version__, scenes, sections, samples, regions, plan.settings.sites.groups)
+        return key_of(__version__, scenes, sections, samples, regions, plan.settings.sites.groups, _vision_of(batch))
 
     def granulate(self, batch: Batch[Planned]) -> TrainingScenes:
         """Granulate the scenes that a fit needs. The others wait until they are painted."""
@@ -137,11 +144,12 @@ class Mapper:
         grids = {name: batch.scenes[name].scene.grid for name in self._described_by_samples(batch)}
         labelled = [name for name, grid in grids.items() if samples and samples.touches(grid, grid.box)]
         training: dict[str, Granulated] = {}
+        title = "Embedding" if _vision_of(batch) else "Granulating"
         while not training:  # all that were chosen may fail
             surveyed = {name: planned.surveyed for name, planned in batch.scenes.items()}
             chosen = choose_training_scenes(surveyed, [name for name in labelled if name in surveyed])
             names = list(dict.fromkeys(name for name in (*chosen, *labelled) if name in surveyed))
-            done = batch.each("Granulating", Planned.granulate, self.workers, self.progress, only=names)
+            done = batch.each(title, Planned.granulate, self.workers, self.progress, only=names)
             training = {name: done.scenes[name] for name in chosen if name in done.scenes}
             batch = batch.without(done.failures)
         with_samples = [done.scenes[name] for name in labelled if name in done.scenes]
@@ -169,7 +177,11 @@ class Mapper:
 
     def predict(self, model: Model, styling: Styling, planned: Planned) -> Prediction:
         """Granulate one scene, unless that is done, and adapt the model to it."""
-        granulated = planned.granulate(self.workers)
+        embedding = planned.store.embedding
+        # Embedding takes far longer than the painting that the caller's bar counts, so it has a bar of its own.
+        progress = self.progress if embedding and embedding.missing() else Progress()
+        with progress.stage("Embedding") as advance:
+            granulated = planned.granulate(self.workers.reporting(advance))
         adapted = self.workers.call(adapt_to_scene, model, granulated, self.plan.regions)
         return Prediction(ScenePainter.of(model, adapted, planned.store, styling), adapted)
 
@@ -199,8 +211,9 @@ class Mapper:
                 "differ. Ask for fewer classes, or check that it is imagery and not a class map."
             )
 
-    def _choose_granulation(self, pixels: int) -> tuple[Granulation, list[str]]:
-        """For a batch of so many valid pixels; with a note if the size is not the one asked for."""
+    def _choose_granulation(self, scenes: Sequence[Surveyed]) -> tuple[Granulation, list[str]]:
+        """For a whole batch; with a note if the size is not the one asked for."""
+        pixels = sum(surveyed.valid_pixels for surveyed in scenes)
         settings = self.plan.settings
         assert self.plan.clustering
         fixed_size = self.plan.clustering.method.granule_size
@@ -219,11 +232,35 @@ class Mapper:
             raise ConfigError(
                 "features.texture: co-occurrence is measured within granules, so it needs granules.size above 1."
             )
-        granulation = Granulation(cell_size, settings.granules.compactness, cooccurrence=cooccurrence)
+        vision = self._choose_vision(scenes[0].scene.band_names)
+        granulation = Granulation(cell_size, settings.granules.compactness, cooccurrence=cooccurrence, vision=vision)
         if size and cell_size < wanted:
             note = f"Granules shrank from {wanted**2} to {cell_size**2} pixels, so that each class has enough of them."
             return granulation, [note]
         return granulation, []
+
+    def _choose_vision(self, band_names: Sequence[str]) -> Vision | None:
+        wanted = self.plan.settings.features.vision
+        if not wanted:
+            return None
+        source = wanted if isinstance(wanted, str) else network.DEFAULT_SOURCE
+        return Vision(source, network.fingerprint_of(source), shown_bands(band_names))
+
+    def _tell_vision_cost(self, vision: Vision, scenes: Iterable[Planned]) -> None:
+        """Time the network where it will run, which also finds damaged weights before any heavy work."""
+        embeddings = [planned.store.embedding for planned in scenes]
+        windows = sum(len(embedding.missing()) for embedding in embeddings if embedding)
+        if not windows:
+            return
+        device, window_seconds = self.workers.call(network.measure_speed, vision)
+        at_once = self.workers.count
+        if self.workers.local.executor:  # threads share this machine's cores, or its one GPU
+            at_once = min(at_once, os.cpu_count() or 1) if device == "cpu" else 1
+        where = f"{at_once} CPU core(s)" if device == "cpu" else f"the GPU ({device})"
+        self.progress.tell(
+            f"Vision has up to {windows:,} window(s) to embed with {vision.source}: "
+            f"about {duration(windows * window_seconds / at_once)} on {where}."
+        )
 
     def _require_disk(self, scenes: Iterable[Planned], at_once: int) -> None:
         """Refuse now, not hours later, if the granules of the largest `at_once` scenes cannot fit."""
@@ -237,6 +274,11 @@ class Mapper:
             )
         if needed > _NOTED_CACHE_BYTES:
             self.progress.tell(f"The granules will take about {needed / 1e9:.1f} GB in {self.cache}.")
+
+
+def _vision_of(batch: Batch[Planned]) -> Vision | None:
+    """All scenes of a batch have the same."""
+    return next(iter(batch.scenes.values())).store.tiling.granulation.vision
 
 
 def _as_one_task(workers: Workers, task: Callable[..., Result], *arguments: Any) -> Result:

@@ -199,7 +199,8 @@ class Delivery:
         write_maps(job, scene_products(self.config.products), self.config.min_area_ha, workers)
         seconds = time.perf_counter() - started
         if not self.config.compute.keep_cache:
-            shutil.rmtree(planned.store.folder, ignore_errors=True)
+            for folder in planned.store.folders:
+                shutil.rmtree(folder, ignore_errors=True)
         legend_fit = cast(LegendFit, adapted.legend_fit)
         return job.classes.vrt, {"legend_fit": legend_fit, "validity": adapted.validity, "seconds": seconds}
 

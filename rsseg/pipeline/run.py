@@ -120,6 +120,7 @@ def _model_for(
 
 def _drop_unused_granules(config: Config, batch: Batch[Planned]) -> None:
     """Only for the output's own cache: one that the user named may serve other runs."""
-    used = {planned.store.folder for planned in batch.scenes.values()} if config.compute.keep_cache else set()
+    kept = batch.scenes.values() if config.compute.keep_cache else ()
+    used = {folder for planned in kept for folder in planned.store.folders}
     for folder in set(config.cache.glob(f"{FOLDER_PREFIX}*")) - used:
         shutil.rmtree(folder, ignore_errors=True)

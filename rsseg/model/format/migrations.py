@@ -59,6 +59,7 @@ _GRANULATION = {
     "thin_granule_pixels": 3,
     "grey_levels": 8,
     "grey_limit": 4.0,
+    "vision": None,
 }
 _ANCHORING = {"type": "anchoring", "steps": 10, "rounds": 5, "local_prior": 0.5, "prior_power": 0.88}
 _ADAPTATION = {"type": "adaptation", "sample_granules": 4000, "sampled_regions": 8, "least_granules_a_class": 10}

@@ -23,7 +23,7 @@ from rsseg.features.overlap import TiePoints
 from rsseg.features.parameters import HazeParameters, Normalisation, OverlapParameters
 from rsseg.features.surroundings import Appearance, Averaged, Blurred, Composition
 from rsseg.features.views import FeatureSpace
-from rsseg.granules.parameters import Granulation
+from rsseg.granules.parameters import Granulation, Vision
 from rsseg.model.format.schema import RECORDS, Array, Kind, Many, Maybe, Record
 from rsseg.model.model import Adaptation, Model, SceneFit
 from rsseg.model.novelty import Novelty
@@ -38,6 +38,7 @@ CLASSES: dict[str, type] = {
     "region_polygons": RegionPolygons,
     "scene_fit": SceneFit,
     "granulation": Granulation,
+    "vision": Vision,
     "adaptation": Adaptation,
     "anchoring": Anchoring,
     "smoothing": Smoothing,

@@ -100,6 +100,17 @@ _MODEL: dict[str, dict[str, Kind]] = {
         "thin_granule_pixels": int,
         "grey_levels": int,
         "grey_limit": float,
+        "vision": Maybe(one("vision")),
+    },
+    "vision": {
+        "source": str,
+        "fingerprint": str,
+        "bands": Many(int),
+        "token_pixels": int,
+        "window_tokens": int,
+        "overlap_tokens": int,
+        "channels": int,
+        "tail": float,
     },
     "adaptation": {
         "anchoring": one("anchoring"),
