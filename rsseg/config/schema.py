@@ -87,7 +87,7 @@ class Features(Section):
     """Spectral indices to cluster beside the bands."""
     texture: bool | Literal["cooccurrence"] | None = None
     """Cluster the spread within granules too, or their grey-level co-occurrence. Default: the method's own choice."""
-    vision: bool | Location = False
+    vision: Annotated[bool | Location, Field(union_mode="left_to_right")] = False
     """Add a pretrained image model's view: `true` for DINOv2-small, or a folder that holds one. Needs rsseg[vision]."""
     scale: Literal["auto", "shared", "per_scene"] = "auto"
     """How a batch comes to one scale: by estimating haze and gain, by trusting the values, or scene by scene."""

@@ -95,11 +95,14 @@ class _Axis:
         tokens = np.array([before, before + 1])
         shares = np.array([before + 1 - centres, centres - before])
         is_near = (self.starts <= tokens.max()) & (self.starts + self.window > tokens.min())
+        starts = self.starts[is_near]
+        places_by_window = tokens - starts[:, None, None]
+        tapers = np.minimum(places_by_window + 1, self.window - places_by_window)
+        tapers = tapers.clip(0, self.vision.overlap_tokens + 1)
+        # Each token's tapers sum to 1, or a cell would lean towards the token that lies deeper in a window.
+        weights_by_window = (shares * tapers / np.maximum(tapers.sum(0), 1)).astype(np.float32)
         taps = []
-        for start in self.starts[is_near].tolist():
-            places = tokens - start
-            taper = np.minimum(places + 1, self.window - places).clip(0, self.vision.overlap_tokens + 1)
-            weights = (shares * taper).astype(np.float32)
+        for start, places, weights in zip(starts.tolist(), places_by_window, weights_by_window, strict=True):
             reached = np.flatnonzero(weights.any(0))
             if len(reached):
                 cells = slice(reached[0], reached[-1] + 1)

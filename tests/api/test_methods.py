@@ -106,7 +106,9 @@ def test_kernel_weights(other_view, low, high):
     rng = np.random.default_rng(0)
     points = Points.of(np.vstack([X.T, other_view(rng)]))
     kernels = [Kernel(kind="gaussian"), Kernel(kind="gaussian", view="texture")]
-    embedding = Embedding.of_kernels(kernels, Views(range(2), texture=range(2, len(points.values))), [points], rng)
+    embedding = Embedding.of_kernels(
+        kernels, Views({"spectrum": range(2), "texture": range(2, len(points.values))}), [points], rng
+    )
     embedded, options = embedding(points), Options(embedding.blocks)
     kind = replace(Prototypes.euclidean(0, 2), feature_weights=np.full(sum(embedding.blocks), 0.25))
     state, _ = iterate(embedded, best_start(embedded, kind, 3, options, rng), options)

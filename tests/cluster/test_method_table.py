@@ -34,8 +34,8 @@ def test_no_code_tests_a_method_s_name():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_default_section_of_the_config_gives_the_method_s_own_settings(method):
-    settings = Settings.of(**schema.Clustering(method=method).model_dump(exclude={"classes"}))
+def test_without_context_the_config_gives_the_method_as_published(method):
+    settings = Settings.of(**schema.Clustering(method=method, context=False).model_dump(exclude={"classes"}))
     assert settings.kernels == METHODS[method].kernels
     assert settings.fuzzifier == METHODS[method].fuzzifier
     assert settings.views == METHODS[method].views
@@ -49,14 +49,15 @@ def test_kernels_are_given_as_mappings_or_tuples_with_the_schema_s_defaults():
 
 
 def test_kernels_add_views_to_the_method_s_own():
-    assert Settings.of("adaptive", kernels=[("linear", "neighbours")]).views == {"spectrum", "texture", "neighbours"}
+    views = Settings.of("adaptive", kernels=[("linear", "composition")], context=True).views
+    assert views == {"spectrum", "texture", "object", "composition"}
     assert Settings.of("rsekfcm", kernels=[TEXTURE]).views == {"spectrum", "texture"}
 
 
 def test_only_the_views_of_the_named_kernels_enter_the_distance():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(4, 300))
-    views = Views(spectrum=range(2), texture=range(2, 3), neighbours=range(3, 4))
+    views = Views({"spectrum": range(2), "texture": range(2, 3), "neighbours": range(3, 4)})
     rule = fit_clusters([Points.of(values)], [views], 3, Settings.of("smkcfcm", kernels=[("gaussian",)])).shared
     other_views_changed = np.vstack([values[:2], rng.normal(size=(2, 300))])
     np.testing.assert_array_equal(rule.memberships(Points.of(other_views_changed)), rule.memberships(Points.of(values)))
