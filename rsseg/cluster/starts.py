@@ -2,7 +2,8 @@
 
 `best_start` keeps the best of several rough fits to a sample, each seeded by greedy k-means++ (Arthur and
 Vassilvitskii 2007). `fit_prototypes` is a whole fit at one site from such a start, and `summarise` stands a few
-weighted centres in for many points. A `template` is `Prototypes` whose centres are yet to be found.
+weighted centres in for many points. `split_start` needs no chance.
+A `template` is `Prototypes` whose centres are yet to be found.
 """
 
 from dataclasses import replace
@@ -23,6 +24,7 @@ _ROUGH_POINTS = 4096
 """The sample of a rough fit, which needs only to rank the seedings."""
 _ROUGH_TOLERANCE = 1e-2
 _ROUGH_STEPS = 25
+_SPLIT_FUZZIFIER = 1.1
 _SPLIT_STEPS = 8
 """The updates between one round of splits and the next."""
 _HALF_MEAN = 0.8
@@ -81,6 +83,13 @@ def split_start(points: Points, template: Prototypes, count: int, options: Optio
         centres[widest] -= steps
         prototypes = iterate(points, replace(prototypes, centres=centres), rough)[0].prototypes
     return prototypes
+
+
+def split_partition(points: Points, template: Prototypes, count: int, options: Options, limit: int) -> NDArray[np.intp]:
+    """Each point's cluster under a nearly hard `split_start`, which is fitted to about `limit` of them."""
+    sample = points.thinned(max(limit, POINTS_A_CLUSTER * count))
+    nearly_hard = replace(template, fuzzifier=(_SPLIT_FUZZIFIER, _SPLIT_FUZZIFIER))
+    return split_start(sample, nearly_hard, count, options).memberships(points).argmax(0)
 
 
 def euclidean_start(

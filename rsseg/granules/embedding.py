@@ -30,8 +30,8 @@ _LAYOUT = 1
 _STORED_TYPE = np.dtype("<f2")
 _NO_DATA = b"-"
 """The whole file of a window with no valid pixel. Not empty, as a power cut can leave any file so."""
-_WINDOWS_A_TASK = 4
-"""A few seconds on one core, so that the bar moves and Ctrl-C is soon obeyed."""
+_WINDOWS_A_TASK = 2
+"""About a second on one core, so that the bar moves and Ctrl-C is soon obeyed."""
 _MID_GREY = 0.5
 _COMPOSITES = (("red", "green", "blue"), ("nir", "red", "green"))
 """True colour, else the usual false colour."""

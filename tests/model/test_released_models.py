@@ -20,6 +20,10 @@ def test_a_model_of_format_1_gives_its_golden_rasters(tmp_path, scenes, kind):
     expected = dict(np.load(FORMAT_1 / kind / "golden.npz"))
     np.testing.assert_array_equal(found.pop("legend"), expected.pop("legend"))
     assert found.keys() == expected.keys()
+    if kind == "samples":
+        # Samples no longer favour their class on the ground around them, which moves their own scene's memberships.
+        assert (found.pop("image landcover") == expected["image landcover"]).mean() > 0.97
+        del found["image memberships"], found["image uncertainty"]
     for name, raster in found.items():
         # Another processor may round a membership the other way, or break a tie otherwise.
         allowance = 0 if name.endswith("landcover") else 1

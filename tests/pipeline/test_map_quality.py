@@ -80,10 +80,13 @@ def test_the_default_clearly_beats_kmeans_with_a_majority_filter(tmp_path):
 
 
 def test_the_named_methods_give_maps_of_their_own(tmp_path):
-    """One method of each family. Within a family, maps of a single scene may rightly be the same."""
+    """One method of each family, as published. Within a family, maps of a single scene may rightly be the same."""
     methods = ["fcm", "iit2fcm", "smkcfcm", "kmeans", "gmm", "density-peaks"]
     write_scene(tmp_path / "a.tif", realistic_image_of(*farmland(), noise=0.12))
-    mapped = {name: maps(tmp_path, classes=CLASSES, output=name, clustering={"method": name}) for name in methods}
+    mapped = {
+        name: maps(tmp_path, classes=CLASSES, output=name, clustering={"method": name, "context": False})
+        for name in methods
+    }
     alike = {pair: agreement(mapped[pair[0]], mapped[pair[1]]) for pair in combinations(methods, 2)}
     assert max(alike.values()) < 0.98, alike
 

@@ -57,7 +57,7 @@ def test_the_sample_beats_kmeans_and_the_seed_barely_matters(tmp_path):
     reference = {"path": SAMPLE / "reference.tif"}
     runs = [
         rsseg.run(config(tmp_path, RALEIGH, 7, str(number), clustering=clustering, reference=reference))
-        for number, clustering in enumerate([{}, {"seed": 1}, {"method": "kmeans"}])
+        for number, clustering in enumerate([{}, {"seed": 1}, {"method": "kmeans", "context": False}])
     ]
     first, second, _ = (read_band(run.maps["image"]) for run in runs)
     assert runs[0].pooled["accuracy"]["overall"] > runs[2].pooled["accuracy"]["overall"] + 8

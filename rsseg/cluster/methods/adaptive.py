@@ -3,7 +3,7 @@
 1. C-means among the kernels splits the widest clusters until there are enough.
 2. Each cluster gains a covariance and a prior, and these, the prototypes and the kernels' weights are fitted together
    to the middle of the interval memberships of `mixture.py`.
-3. A cluster that wins no ground starts again, and a rare cover may take the cluster that is least missed.
+3. A cluster that is little missed may halve a wide one instead, or go to a rare cover. One that wins no ground must.
 4. Scenes or regions adapt the rule, anchored to each other.
 
 Nothing is drawn at random, so the seed does not change the map.
@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,21 +24,19 @@ from rsseg.cluster.gaussians import interval_softmax
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.methods.base import FitResult, convergence
 from rsseg.cluster.methods.cmeans import EmbeddedSites, fit_cmeans
-from rsseg.cluster.methods.rare_covers import cheapest_merge, rare_cover
+from rsseg.cluster.methods.rare_covers import CLUSTERS_A_RARE_COVER, cheapest_merge, fine_clusters, rare_cover
 from rsseg.cluster.mixture import KernelTerm, Mixture, adapt_sites, estimate
 from rsseg.cluster.points import Points, noise_covariance
 from rsseg.cluster.rules import Blend, Rule
-from rsseg.cluster.starts import POINTS_A_CLUSTER, split_start
+from rsseg.cluster.starts import split_partition
 
 if TYPE_CHECKING:
     from rsseg.cluster.settings import Settings
 
 _START_POINTS = 20_000
 """As many as a lone scene's sample holds: with fewer, a trifle changes which are taken, and so the map."""
-_SPLIT_FUZZIFIER = 1.1
-"""Nearly hard, as shapes that start from a vague partition stay vague."""
 _STEPS = 100
-_REPAIR_STEPS = 10
+_REPAIR_STEPS = 20
 _LOOSER = 3
 """The shapes creep on long after the map has settled, so they stop at this many times the tolerance."""
 
@@ -49,18 +48,19 @@ _CLUSTERS_A_SAY = 6
 
 _NOISE_SHARE = 0.25
 """No covariance is less than this share of that between neighbours, so that no cluster forms around noise..."""
-_RIDGE = 0.1
-"""...plus this share of the mean variance..."""
+_RIDGE = 0.015
+"""...plus this share of the total variance..."""
 _TEXTURE_RIDGE = 0.15
 """...and of a texture's own, or ground of one colour would be parted by its roughness alone."""
 _FLOOR_CLUSTERS = 5
 """Those hold for this many clusters. With more, each is smaller, and the floor falls in proportion."""
 
-_FINE_CLUSTERS = 48
-_FINE_POINTS = 6000
-"""Rare covers are sought among so many clusters, found from so many points."""
-_CLUSTERS_A_RARE_COVER = 6
-"""At most one cluster in so many goes to a rare cover."""
+_SWAPS = 8
+_LEAST_GAIN = 0.03
+"""In the mean log-likelihood, for a swap to stand."""
+_MOST_SWAPPED_CLUSTERS = 12
+"""More clusters leave no cover without one, and each swap would cost more."""
+
 _LEAST_WON = 0.01
 """A cluster is idle if it wins less than this share of an even share."""
 _RESTARTS = 5
@@ -80,8 +80,9 @@ def fit_adaptive(
     if len(groups) > 1:
         return _fit_band_sites(sites[0], groups, clusters, settings)
     problem = _Problem.of(Points.pooled(sites), groups[0], clusters, settings)
-    start = np.eye(clusters, dtype=problem.own.values.dtype)[:, problem.partition(clusters, _START_POINTS)]
-    fit = problem.refined(Points.of(start).padded_values, _STEPS)
+    start = split_partition(problem.embedded, problem.space.template, clusters, problem.space.options, _START_POINTS)
+    fit = problem.restarted(start, clusters, _STEPS)
+    fit = _after_swaps(problem, fit)
     fit = _with_rare_covers(problem, fit)
     fit = _without_idle_clusters(problem, fit)
 
@@ -126,12 +127,6 @@ class _Problem:
     def embedded(self) -> Points:
         return self.space.sites[0]
 
-    def partition(self, count: int, points: int) -> NDArray[np.intp]:
-        """Each point's cluster, by c-means among the kernels on about so many `points`."""
-        sample = self.embedded.thinned(max(points, POINTS_A_CLUSTER * count))
-        template = replace(self.space.template, fuzzifier=(_SPLIT_FUZZIFIER, _SPLIT_FUZZIFIER))
-        return split_start(sample, template, count, self.space.options).memberships(self.embedded).argmax(0)
-
     def prototypes(self, memberships: NDArray) -> Prototypes:
         return prototypes_of(self.embedded, memberships, self.space.template, self.space.options.blocks)
 
@@ -158,33 +153,76 @@ class _Problem:
                 break
         return _Fit(rule, memberships, movements)
 
-    def repaired(self, fit: _Fit, dropped: int, heir: int, members: NDArray[np.bool_]) -> _Fit:
-        """The fit after the cluster `dropped` has left its points to `heir`, and started again on `members`."""
-        memberships = fit.memberships.copy()
-        memberships[heir] += memberships[dropped]
-        memberships[dropped] = 0
-        memberships[:, np.flatnonzero(members)] = np.eye(len(memberships))[:, [dropped]]
-        repaired = self.refined(memberships, _REPAIR_STEPS)
-        return repaired._replace(movements=fit.movements + repaired.movements)
+    def restarted(self, winners: NDArray[np.intp], count: int, steps: int) -> _Fit:
+        """Refined from each point's cluster, of `count`."""
+        memberships = np.eye(count, dtype=self.own.values.dtype)[:, winners]
+        return self.refined(Points.of(memberships).padded_values, steps)
+
+    def halved(self, fit: _Fit, dropped: int, wide: int) -> _Fit:
+        """The fit after the cluster `dropped` has left its points, and taken one half of the cluster `wide`."""
+        scores = self.scores(fit.rule)[:, : self.own.count]
+        scores[dropped] = -np.inf
+        winners = scores.argmax(0)
+        classes = fit.rule.classes
+        _, axes = np.linalg.eigh(classes.covariances[wide] - self.floor)
+        is_beyond = axes[:, -1] @ (self.own.values - classes.means[wide, :, None]) > 0
+        winners[(winners == wide) & is_beyond] = dropped
+        return self.restarted(winners, len(scores), _REPAIR_STEPS)
+
+    def log_likelihood(self, fit: _Fit) -> float:
+        """The mean score of each point's best cluster, which favours clusters that barely overlap."""
+        return float(self.scores(fit.rule).max(0) @ self.own.padded_weights)
 
 
 def _covariance_floor(points: Points, textures: int) -> NDArray:
     """The last `textures` features are textures."""
     is_texture = np.arange(len(points.values))[::-1] < textures
-    ridge = np.diag(_RIDGE * points.variances.mean() + _TEXTURE_RIDGE * points.variances * is_texture + 1e-12)
+    ridge = np.diag(_RIDGE * points.variances.sum() + _TEXTURE_RIDGE * points.variances * is_texture + 1e-12)
     return ridge + _NOISE_SHARE * noise_covariance(points.link_gaps()) if len(points.links.firsts) else ridge
 
 
+def _after_swaps(problem: _Problem, fit: _Fit) -> _Fit:
+    """Drop a cluster that is little missed and halve a wide one, if that fits better: a start can join two covers."""
+    waiting = _swaps(problem, fit)
+    for _ in range(_SWAPS):
+        if not waiting:
+            break
+        swapped = problem.halved(fit, *waiting.pop(0))
+        if problem.log_likelihood(swapped) > problem.log_likelihood(fit) + _LEAST_GAIN:
+            fit = problem.refined(swapped.memberships, _STEPS)
+            waiting = _swaps(problem, fit)
+    return fit
+
+
+def _swaps(problem: _Problem, fit: _Fit) -> list[tuple[int, int]]:
+    """Pairs of a cluster to drop and one to halve, the most promising first."""
+    count = len(fit.memberships)
+    if not 2 < count <= _MOST_SWAPPED_CLUSTERS:
+        return []
+    scores = problem.scores(fit.rule)
+    second, first = np.partition(scores, -2, axis=0)[-2:]
+    missed = np.bincount(scores.argmax(0), (first - second) * problem.own.padded_weights, count)
+    classes = fit.rule.classes
+    widths = classes.priors * np.sqrt(np.linalg.eigvalsh(classes.covariances)[:, -1])
+    drop_ranks = missed.argsort().argsort()
+    halve_ranks = (-widths).argsort().argsort()
+    return sorted(permutations(range(count), 2), key=lambda pair: drop_ranks[pair[0]] + halve_ranks[pair[1]])
+
+
 def _with_rare_covers(problem: _Problem, fit: _Fit) -> _Fit:
-    places = len(fit.memberships) // _CLUSTERS_A_RARE_COVER
+    places = len(fit.memberships) // CLUSTERS_A_RARE_COVER
     if not places:
         return fit
-    fine = problem.partition(_FINE_CLUSTERS, _FINE_POINTS)
+    fine = fine_clusters(problem.embedded, problem.space.template, problem.space.options)
     for _ in range(places):
         members = rare_cover(problem.own, fit.memberships, fine, problem.floor)
         if members is None:
             break
-        fit = problem.repaired(fit, *cheapest_merge(fit.rule.classes), members)
+        dropped, heir = cheapest_merge(fit.rule.classes)
+        winners = fit.memberships[:, : problem.own.count].argmax(0)
+        winners[winners == dropped] = heir
+        winners[members] = dropped
+        fit = problem.restarted(winners, len(fit.memberships), _STEPS)
     return fit
 
 
@@ -199,11 +237,8 @@ def _without_idle_clusters(problem: _Problem, fit: _Fit) -> _Fit:
         idle = int(won.argmin())
         if won[idle] >= _LEAST_WON / count:
             break
-        classes = fit.rule.classes
-        variances, axes = np.linalg.eigh(classes.covariances - problem.floor)
-        widest = int((won * variances[:, -1]).argmax())
-        is_beyond = axes[widest, :, -1] @ (own.values - classes.means[widest, :, None]) > 0
-        fit = problem.repaired(fit, idle, widest, (winners == widest) & is_beyond)
+        lengths = np.linalg.eigvalsh(fit.rule.classes.covariances - problem.floor)[:, -1]
+        fit = problem.halved(fit, idle, int((won * lengths).argmax()))
     return fit
 
 

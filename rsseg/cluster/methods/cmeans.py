@@ -26,6 +26,7 @@ from rsseg.cluster.engine import Options, Prototypes, State, iterate, kernel_wei
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Kernel, Views
 from rsseg.cluster.methods.base import FitResult, convergence
 from rsseg.cluster.methods.large_data import default_dimensions, random_projection, shuffled_parts
+from rsseg.cluster.methods.rare_covers import with_rare_covers
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Blend, Merged, Rule
 from rsseg.cluster.starts import best_start, iterate_with_reseeding
@@ -155,14 +156,15 @@ def _fit_lone_site(
     space: EmbeddedSites, clusters: int, settings: Settings, rng: np.random.Generator
 ) -> tuple[State, list[float]]:
     (points,) = space.sites
-    return settings.method.local_fit(points, space.template, clusters, space.options, rng)
+    state, movements = settings.method.local_fit(points, space.template, clusters, space.options, rng)
+    return with_rare_covers(points, state, space.options) if settings.context else state, movements
 
 
 def _fit_collaborating(space: EmbeddedSites, clusters: int, settings: Settings, rng: np.random.Generator) -> FitResult:
     coupling = settings.method.coupling
     assert coupling
     site_counts = settings.site_classes or [clusters] * len(space.sites)
-    starts = _common_starts(space, sorted({clusters, *site_counts}), rng)
+    starts = _common_starts(space, sorted({clusters, *site_counts}), settings.context, rng)
     site_starts = [starts[count] for count in site_counts]
     result = collaborate(space.sites, site_starts, coupling, settings.collaboration, space.options)
 
@@ -180,14 +182,16 @@ def _fit_collaborating(space: EmbeddedSites, clusters: int, settings: Settings, 
     return FitResult(space.rule(shared.prototypes), [space.rule(rule) for rule in rules], record)
 
 
-def _common_starts(space: EmbeddedSites, counts: list[int], rng: np.random.Generator) -> dict[int, Prototypes]:
+def _common_starts(
+    space: EmbeddedSites, counts: list[int], context: bool, rng: np.random.Generator
+) -> dict[int, Prototypes]:
     """For each count, prototypes fitted to all sites' own, so that a cluster's number means the same at every site."""
     pooled = overclustered(space.sites, space.template, max(counts), space.options, rng)
     rough_starts = [best_start(pooled, space.template, count, space.options, rng) for count in counts]
     starts = {}
     for count, rough in zip(counts, rough_starts, strict=True):
         state, _ = iterate_with_reseeding(pooled, rough, space.options, rng)
-        starts[count] = state.prototypes
+        starts[count] = (with_rare_covers(pooled, state, space.options) if context else state).prototypes
     return starts
 
 

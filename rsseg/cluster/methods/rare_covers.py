@@ -4,17 +4,59 @@ C-means and mixtures both weigh a cover by its area. `rare_cover` instead looks 
 lies far outside every cluster, even the one that holds it. `cheapest_merge` makes room for it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.cluster.engine import Options, Prototypes, State, iterate
 from rsseg.cluster.gaussians import Gaussians, moments
 from rsseg.cluster.points import Points
+from rsseg.cluster.starts import split_partition
 
+CLUSTERS_A_RARE_COVER = 6
+"""At most one cluster in so many goes to a rare cover."""
+_FINE_CLUSTERS = 48
+_FINE_POINTS = 6000
+"""Rare covers are sought among so many clusters, found from so many points."""
+_RIDGE = 0.005
+"""Added to the variances of c-means clusters, as a share of the points' total variance."""
 _LEAST_SHARE = 0.001
 _MOST_SHARE = 0.03
 """A larger cover gets its cluster by its area."""
 _LEAST_DISTANCE = 4.0
 """From every cluster, in that cluster's standard deviations."""
+
+
+def with_rare_covers(points: Points, state: State, options: Options) -> State:
+    """A fit of c-means, after rare covers have taken the prototypes that are least missed."""
+    places = len(state.prototypes.centres) // CLUSTERS_A_RARE_COVER
+    if not places:
+        return state
+    fine = fine_clusters(points, state.prototypes, options)
+    floor = (_RIDGE * points.variances.sum() + 1e-12) * np.eye(len(points.values))
+    for _ in range(places):
+        winners = state.prototypes.memberships(points).argmax(0)
+        partition = np.eye(len(state.prototypes.centres), dtype=points.values.dtype)[:, winners]
+        memberships = Points.of(partition).padded_values
+        members = rare_cover(points, memberships, fine, floor)
+        if members is None:
+            break
+        dropped, heir = cheapest_merge(
+            Gaussians.of_moments(moments(points, memberships * points.padded_weights), floor)
+        )
+        centres = state.prototypes.centres.copy()
+        centres[heir] = centres[[dropped, heir]].mean(0)
+        centres[dropped] = points.take(members).mean
+        state, _ = iterate(points, replace(state.prototypes, centres=centres), options)
+    return state
+
+
+def fine_clusters(points: Points, template: Prototypes, options: Options) -> NDArray[np.intp]:
+    """Each point's. Those that are few already, such as the prototypes that sites offer, are each their own."""
+    if points.count <= _FINE_CLUSTERS:
+        return np.arange(points.count)
+    return split_partition(points, template, _FINE_CLUSTERS, options, _FINE_POINTS)
 
 
 def rare_cover(points: Points, memberships: NDArray, fine: NDArray, floor: NDArray) -> NDArray[np.bool_] | None:
