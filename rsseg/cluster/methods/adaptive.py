@@ -82,7 +82,8 @@ def fit_adaptive(
     problem = _Problem.of(Points.pooled(sites), groups[0], clusters, settings)
     start = split_partition(problem.embedded, problem.space.template, clusters, problem.space.options, _START_POINTS)
     fit = problem.restarted(start, clusters, _STEPS)
-    fit = _after_swaps(problem, fit)
+    if len(sites) == 1:  # among several, a swap gains most by parting one cover into each site's own shade of it
+        fit = _after_swaps(problem, fit)
     fit = _with_rare_covers(problem, fit)
     fit = _without_idle_clusters(problem, fit)
 

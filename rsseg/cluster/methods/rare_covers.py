@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.engine import Options, Prototypes, State, iterate
 from rsseg.cluster.gaussians import Gaussians, moments
-from rsseg.cluster.points import Points
+from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.starts import split_partition
 
 CLUSTERS_A_RARE_COVER = 6
@@ -78,7 +78,11 @@ def rare_cover(points: Points, memberships: NDArray, fine: NDArray, floor: NDArr
         if distance > greatest:
             found = is_member
             greatest = distance
-    return found
+    if found is None:
+        return None
+    # Two lakes of unlike colour are two fine clusters, and belong together.
+    means = np.vstack([points.take(found).mean, Gaussians.of_moments(all_moments, floor).means])
+    return found | (squared_distances(means.T, points.values).argmin(0) == 0)
 
 
 def cheapest_merge(classes: Gaussians) -> tuple[int, int]:

@@ -105,7 +105,7 @@ class Method:
 
 _CLUSTERING_VIEWS = frozenset({"spectrum", "texture", "object"})
 _CLASSIFIER_VIEWS = _CLUSTERING_VIEWS | {"near", "context", "composition"}
-"""Without labels to weigh them by, these three only cost time."""
+"""Without labels to weigh them by, these three gain little for their time."""
 _CONTEXT_FUZZIFIER = (1.4, 1.4)
 """In place of 2, at which the prototypes of like covers merge among so many features."""
 _CONTEXT_KERNELS = (
@@ -122,7 +122,7 @@ _MULTI_KERNEL_CFCM = replace(
     _CFCM,
     views=frozenset({"spectrum", "neighbours", "texture"}),
     kernels=(Kernel("linear"), Kernel("gaussian"), Kernel("gaussian", "neighbours"), Kernel("gaussian", "texture")),
-    context_kernels=_CONTEXT_KERNELS,
+    context_kernels=(*_CONTEXT_KERNELS, Kernel("linear", "context")),
 )
 
 METHODS = {
