@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -184,14 +185,16 @@ def _covariance_floor(points: Points, textures: int) -> NDArray:
 
 def _after_swaps(problem: _Problem, fit: _Fit) -> _Fit:
     """Drop a cluster that is little missed and halve a wide one, if that fits better: a start can join two covers."""
-    waiting = _swaps(problem, fit)
-    for _ in range(_SWAPS):
-        if not waiting:
+    tries = _SWAPS
+    while pairs := _swaps(problem, fit)[:tries]:
+        least = problem.log_likelihood(fit) + _LEAST_GAIN
+        for swapped in problem.settings.workers.map(partial(problem.halved, fit), *zip(*pairs, strict=True)):
+            tries -= 1
+            if problem.log_likelihood(swapped) > least:
+                fit = problem.refined(swapped.memberships, _STEPS)
+                break
+        else:
             break
-        swapped = problem.halved(fit, *waiting.pop(0))
-        if problem.log_likelihood(swapped) > problem.log_likelihood(fit) + _LEAST_GAIN:
-            fit = problem.refined(swapped.memberships, _STEPS)
-            waiting = _swaps(problem, fit)
     return fit
 
 
