@@ -1,8 +1,8 @@
 """Spatial context in painting: neighbouring granules bear on each other's memberships.
 
 `diffusion` is label propagation (Zhou et al. 2004) along links between like granules, so it stops at edges. `product`
-multiplies each membership by the neighbours' mean, as spatial FCM does. A classifier needs
-neither, as its views look around already; it classes single pixels instead. A method names one of SMOOTHINGS.
+multiplies each membership by the neighbours' mean, as spatial FCM does. A classifier needs neither, as its views look
+around already; it classes single pixels instead. A method names one of SMOOTHINGS.
 """
 
 from dataclasses import dataclass
