@@ -36,6 +36,8 @@ _SHARED_NOISE = 0.2
 _FIRST_WEIGHTS = {"context": 0.5, "vision": 1.5}
 """Beside 1 for the other views. Learning starts here, and with few patches stays near."""
 _FIRST_SHARPNESS = 10.0
+_PRIOR_SPREAD = 0.5
+"""The standard deviation of the prior on their logarithms."""
 _LEARNING_SAMPLES = 400
 _LEARNING_SAMPLES_A_CLASS = 5
 """Weights are learnt from the greater of these two, as the cost grows with the cube."""
@@ -73,7 +75,7 @@ class _View:
 def fit_classifier(
     samples: TrainingSamples, groups: Sequence[Views], unlabelled: Points, temperatures: tuple[float, ...]
 ) -> Classification:
-    """`samples` come `in_turn`, so the first of them hold every class. `unlabelled` points stand for the scenes."""
+    """`samples` come `interleaved`, as the first are the landmarks. `unlabelled` points stand for the scenes."""
     classes = int(samples.classes.max()) + 1
     views = [
         _view(name, rows, f"group {number}: " * (len(groups) > 1), samples, unlabelled)
@@ -178,12 +180,13 @@ class _Regression:
         return _Solution(precision, coefficients, patch_inverses, patch_inverses @ coefficients)
 
     def learn(self, start: NDArray) -> NDArray:
-        """The logarithms of the weights and then of the sharpness, each under a standard normal prior at `start`."""
+        """The logarithms of the weights and then of the sharpness, each under a normal prior at `start`."""
         from scipy.optimize import minimize
 
         def objective(logs: NDArray) -> tuple[float, NDArray]:
             loss, gradient = self.loss(logs)
-            return loss + ((logs - start) ** 2).sum() / 2, gradient + logs - start
+            departures = (logs - start) / _PRIOR_SPREAD
+            return loss + departures @ departures / 2, gradient + departures / _PRIOR_SPREAD
 
         return minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": _LEARNING_STEPS}).x
 

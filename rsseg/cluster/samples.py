@@ -58,6 +58,13 @@ class TrainingSamples(NamedTuple):
                 patches.append(members)
         return patches
 
+    def interleaved(self) -> TrainingSamples:
+        """The classes in turn, and each one's patches in turn, so that the first few stand for all."""
+        turns = np.empty(len(self.classes), int)
+        for members in self.patches():
+            turns[np.sort(members)] = np.arange(len(members))
+        return self.take(in_turn(self.classes, turns, len(turns)))
+
 
 class CrossValidation(NamedTuple):
     patches: list[NDArray[np.intp]]

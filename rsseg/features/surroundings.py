@@ -189,7 +189,7 @@ def fit_view(name: str, group: int, cells: Cells, sample: GranuleSample) -> Wide
 
 
 def _kinds_of_ground(cells: Cells, sample: GranuleSample) -> Prototypes:
-    values = np.vstack([sample.pick(cells.spectrum), sample.pick(cells.texture)])
+    values = sample.pick(np.vstack([cells.spectrum, cells.texture]))
     points = Points.of(values, sample.weights).thinned(_KIND_POINTS)
     template = Prototypes.euclidean(len(values), _KIND_FUZZIFIER)
     return split_start(points, template, min(_KINDS_OF_GROUND, points.count), Options())

@@ -112,8 +112,9 @@ def _cluster(
     by_pixel = bool(_smoothing(training, clustering).pixel_doubt)
     gathered = gather_samples(samples, training.labelled, training.feature_space, by_pixel, workers)
     present, renumbered = np.unique(gathered.samples.classes, return_inverse=True)
-    gathered = gathered._replace(samples=gathered.samples._replace(classes=renumbered), pixels=gathered.pixels[present])
-    result = clustering.method.fit_with_samples(sites, views, gathered.samples, clustering)
+    drawn = gathered.samples._replace(classes=renumbered).interleaved()
+    gathered = gathered._replace(samples=drawn, pixels=gathered.pixels[present])
+    result = clustering.method.fit_with_samples(sites, views, drawn, clustering)
     notes = []
     if absent := [entry.name for index, entry in enumerate(samples.classes) if index not in present]:
         notes.append(f"No sample of {', '.join(absent)} lies on a valid pixel, so the legend lacks it.")

@@ -33,9 +33,10 @@ def classify(folder, labels, **settings):
     return read_band(result.maps["a"]), result
 
 
-def test_five_points_a_class_give_a_useful_map(tmp_path):
+@pytest.mark.parametrize("texture", [True, False])
+def test_five_points_a_class_give_a_useful_map(tmp_path, texture):
     truth, _, _ = write_farmland(tmp_path)
-    mapped, _ = classify(tmp_path, points_of(truth, 5))
+    mapped, _ = classify(tmp_path, points_of(truth, 5), features={"texture": texture})
     assert (mapped == truth).mean() > 0.88
 
 

@@ -254,16 +254,18 @@ def _fit_band_sites(points: Points, groups: Sequence[Views], clusters: int, sett
     shares = start.shared.shares.astype(points.values.dtype)
     problems = [_Problem.of(points, views, clusters, settings) for views in groups]
 
-    def refined(proposal: Rule) -> tuple[float, Blend]:
+    def refined(proposal: Rule) -> tuple[int, float, Blend]:
+        """With the number of clusters that win ground, which counts first, and the likelihood."""
         memberships = Points.of(proposal.memberships(points)).padded_values
         for _ in range(_REPAIR_STEPS):
             rules = [problem.rule(memberships) for problem in problems]
             scores = [problem.scores(rule) for problem, rule in zip(problems, rules, strict=True)]
             memberships = np.tensordot(shares, [interval_softmax(own, (1.0,))[0] for own in scores], 1)
         likelihood = np.tensordot(shares, scores, 1).max(0) @ points.padded_weights
-        return float(likelihood), Blend(tuple(rules), shares)
+        winners = memberships[:, : points.count].argmax(0)
+        return len(np.unique(winners)), float(likelihood), Blend(tuple(rules), shares)
 
     # A class that only one site can see, such as water in the infrared, is lost in the mean; so each proposes too.
     alone = [fit_adaptive([points], [views], clusters, settings, rng).shared for views in groups]
-    _, rule = max(map(refined, [start.shared, *alone]), key=lambda pair: pair[0])
+    *_, rule = max(map(refined, [start.shared, *alone]), key=lambda result: result[:2])
     return FitResult(rule, [], {key: value for key, value in start.record.items() if key != "objective"})
