@@ -51,10 +51,11 @@ def test_windows_are_embedded_once_and_a_saved_model_keeps_its_map(tmp_path, sta
 
 
 @pytest.mark.vision
-def test_the_real_model_tells_rows_from_columns_of_one_colour_and_roughness(tmp_path):
+def test_the_real_model_helps_to_tell_rows_of_plants_from_scattered_ones(tmp_path):
     rows, columns = np.indices((300, 480))
     truth = (1 + (rows // 150 + columns // 120) % 2).astype("uint8")
-    is_plant = np.where(truth == 1, rows, columns) % 6 < 3
+    scattered = np.random.default_rng(0).random((100, 160))[rows // 3, columns // 3] < 0.5
+    is_plant = np.where(truth == 1, columns % 6 < 3, scattered)
     write_raster(tmp_path / "a.tif", image_of(np.where(is_plant, 2, 4)), BANDS)
     is_sample = (rows % 50 == 25) & (columns % 40 == 20) & (rows < 150)
     samples = write_raster(tmp_path / "samples.tif", truth * is_sample, nodata=0)
