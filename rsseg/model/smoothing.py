@@ -51,5 +51,5 @@ SMOOTHINGS = {
     "none": Smoothing(),
     "diffusion": Smoothing("diffusion", steps=8, own_weight=0.05, thin_prior=0.01),
     "product": Smoothing("product", steps=4),
-    "pixels": Smoothing(pixel_doubt=8.0),
+    "pixels": Smoothing(pixel_doubt=2.0),
 }
