@@ -13,5 +13,9 @@ class InputError(RssegError, ValueError):
     """A scene, sample, reference or model cannot be used."""
 
 
+class OutsideAreaError(InputError):
+    """An image lies outside the area of interest."""
+
+
 class OutputError(RssegError):
     """The output folder is busy, full or holds results that would be lost."""

@@ -6,7 +6,8 @@ from synthetic import write_raster
 
 from rsseg.config.load import load_config, load_settings
 from rsseg.config.schema import InputSettings
-from rsseg.sources.discover import find_sources, open_scene
+from rsseg.sources.discover import find_sources
+from rsseg.sources.opening import open_scene
 
 LANDSAT_8 = "LC08_L2SP_127045_20200101_20200823_02_T1"
 LANDSAT_5 = "LT05_L2SP_127045_20090101_20200823_02_T1"

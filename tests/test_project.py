@@ -25,6 +25,7 @@ LAYERS = [
     "config",
     "io",
     "scenes",
+    "stacks",
     "sources",
     "labels",
     "granules",

@@ -64,7 +64,7 @@ def fit_counted(sites: Sequence[Points], groups: Sequence[Views], classes: int |
     if settings.method.fit_own_count:
         return settings.method.fit_own_count(pooled, settings, rng)
     sample = pooled.sample(_SAMPLE_POINTS, rng)
-    spectrum_rows = np.concatenate([views.spectrum for views in groups])
+    spectrum_rows = np.concatenate([views.spectrum for views in groups if not views.source or views.source.is_own])
     evidence = choose_count(sample.with_values(sample.values[spectrum_rows]), rng)
     result = fit_clusters(sites, groups, evidence["chosen"], settings)
     return replace(result, record=result.record | {"class_count": evidence})

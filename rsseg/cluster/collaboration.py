@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.engine import Anchor, Options, Prototypes, Pull, State, iterate, movement, update
 from rsseg.cluster.points import Points
-from rsseg.cluster.rules import Blend, Rule, midpoint
+from rsseg.cluster.rules import Blend, Rule, midpoint, say_where_seen
 from rsseg.cluster.starts import best_start, weighted_centres
 
 Coupling = Literal["partition", "prototype", "reclustered"]
@@ -150,14 +150,18 @@ def collaborate_on_bands(
     collaboration: float,
     options: Sequence[Options],
     with_squares: bool,
+    presences: NDArray | None = None,
 ) -> Collaboration:
-    """Cluster sites that hold the same points. `with_squares` counts disagreement with the peers in the objective."""
+    """Cluster sites that hold the same points. `with_squares` counts disagreement with the peers in the objective.
+
+    Sites with (site, padded point) `presences` have gaps, in which they only repeat what the others say.
+    """
     states = [State(prototypes) for prototypes in _aligned(sites, local_fits)]
     partitions = [_partition(site, state.prototypes) for site, state in zip(sites, states, strict=True)]
     strengths = np.zeros((len(sites), len(sites)))
     movements: list[float] = []
     while not _is_finished(movements, options[0]):
-        published = list(partitions)
+        published = list(partitions) if presences is None else _where_present(partitions, presences)
         moves = []
         for index, site in enumerate(sites):
             prototypes = states[index].prototypes
@@ -255,6 +259,11 @@ def _aligned(sites: Sequence[Points], local_fits: Sequence[Prototypes]) -> list[
         _, order = linear_sum_assignment(overlaps, maximize=True)
         aligned.append(replace(prototypes, centres=prototypes.centres[order]))
     return aligned
+
+
+def _where_present(partitions: Sequence[NDArray], presences: NDArray) -> list[NDArray]:
+    of_all = np.einsum("sp,scp->cp", say_where_seen(presences, np.ones(len(presences))), partitions)
+    return [of_all + presence * (own - of_all) for own, presence in zip(partitions, presences, strict=True)]
 
 
 def _partition(site: Points, prototypes: Prototypes, pull: Pull | None = None) -> NDArray:

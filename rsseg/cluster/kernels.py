@@ -54,12 +54,26 @@ class Kernel(NamedTuple):
         return title if self.width == 1 else f"{title}, width {self.width:g}"
 
 
+class ViewSource(NamedTuple):
+    """Which of a scene's dates and layers some views are of."""
+
+    name: str
+    weight: float
+    presence: int | None
+    """The row of the features that is 1 where it saw the ground, if its gaps matter."""
+    is_own: bool
+    """It is of the scene's own image or dates, and no layer."""
+    is_site: bool
+
+
 class Views(NamedTuple):
     """Which rows of the features hold what."""
 
     by_name: Mapping[str, range]
     origin: NDArray | None = None
     """Where a spectrum of zeros would lie, if features are centred."""
+    source: ViewSource | None = None
+    """None for a single image."""
 
     @classmethod
     def plain(cls, features: int) -> Views:
@@ -78,6 +92,13 @@ class Views(NamedTuple):
     def rows_of(self, view: str) -> range:
         """Those of the view with this name; none if it was not computed."""
         return self.by_name.get(view, range(0))
+
+
+def prefixes_of(groups: Sequence[Views]) -> list[str]:
+    """What tells each group's kernels from the others' in reports."""
+    if len(groups) == 1:
+        return [""]
+    return [f"{own.source.name}: " if own.source else f"group {number}: " for number, own in enumerate(groups, 1)]
 
 
 @dataclass(frozen=True)

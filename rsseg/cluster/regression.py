@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.classifier import KernelClassifier, ViewKernel
-from rsseg.cluster.kernels import Views
+from rsseg.cluster.kernels import Views, prefixes_of
 from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.samples import PATCH_GAP, CrossValidation, TrainingSamples
 
@@ -35,9 +35,13 @@ _SHARED_NOISE = 0.2
 
 _FIRST_WEIGHTS = {"context": 0.5, "vision": 1.5}
 """Beside 1 for the other views. Learning starts here, and with few patches stays near."""
+_FIRST_LAYER_WEIGHT = 0.3
+"""That of a layer's views, beside those of the scene's own image."""
 _FIRST_SHARPNESS = 10.0
 _PRIOR_SPREAD = 0.5
-"""The standard deviation of the prior on their logarithms."""
+"""The standard deviation of the prior on their logarithms..."""
+_SOURCE_SPREAD = 1.5
+"""...and on what all the views of one of a scene's sources have in common."""
 _LEARNING_SAMPLES = 400
 _LEARNING_SAMPLES_A_CLASS = 5
 """Weights are learnt from the greater of these two, as the cost grows with the cube."""
@@ -78,15 +82,15 @@ def fit_classifier(
     """`samples` come `interleaved`, as the first are the landmarks. `unlabelled` points stand for the scenes."""
     classes = int(samples.classes.max()) + 1
     views = [
-        _view(name, rows, f"group {number}: " * (len(groups) > 1), samples, unlabelled)
-        for number, group in enumerate(groups, 1)
+        _view(prefix + name, _first_weight(name, group), rows, samples, unlabelled)
+        for prefix, group in zip(prefixes_of(groups), groups, strict=True)
         for name, rows in group.by_name.items()
         if rows
     ]
     covariances = np.array([view.covariance for view in views])
     first = slice(max(_LEARNING_SAMPLES, _LEARNING_SAMPLES_A_CLASS * classes))
     start = np.log([*(view.first_weight for view in views), _FIRST_SHARPNESS])
-    logs = _Regression.of(samples.take(first), covariances[:, first, first]).learn(start)
+    logs = _Regression.of(samples.take(first), covariances[:, first, first]).learn(start, _prior_precision(groups))
     weights = _softmax(logs[:-1])
     sharpness = float(np.exp(logs[-1]))
 
@@ -109,7 +113,19 @@ def fit_classifier(
     )
 
 
-def _view(name: str, rows: range, prefix: str, samples: TrainingSamples, unlabelled: Points) -> _View:
+def _first_weight(name: str, group: Views) -> float:
+    return _FIRST_WEIGHTS.get(name, 1) * (_FIRST_LAYER_WEIGHT if group.source and not group.source.is_own else 1)
+
+
+def _prior_precision(groups: Sequence[Views]) -> NDArray:
+    """Of the logarithms of the weights and the sharpness. A layer may be useless or decisive, in all its views."""
+    sources = [number for number, group in enumerate(groups) for rows in group.by_name.values() if rows]
+    is_free = np.array([*(bool(groups[number].source) and number > 0 for number in sources), False])
+    together = np.equal.outer([*sources, -1], [*sources, -1]) * is_free
+    return np.linalg.inv(_PRIOR_SPREAD**2 * np.eye(len(is_free)) + _SOURCE_SPREAD**2 * together)
+
+
+def _view(title: str, first_weight: float, rows: range, samples: TrainingSamples, unlabelled: Points) -> _View:
     features = samples.features[rows.start : rows.stop].astype(float)
     # The scale comes from the scene, so that a kernel's reach does not depend on which classes were labelled.
     variance = unlabelled.variances[rows.start : rows.stop].sum()
@@ -122,7 +138,7 @@ def _view(name: str, rows: range, prefix: str, samples: TrainingSamples, unlabel
     to_landmarks = np.linalg.solve(likeness[:, :count] + _LANDMARK_RIDGE * np.eye(len(likeness)), likeness)
     covariance = likeness.T @ to_landmarks
     np.fill_diagonal(covariance, 1)  # what the landmarks miss of a sample counts as its noise
-    return _View(prefix + name, _FIRST_WEIGHTS.get(name, 1), rows.start, metric, landmarks.T, to_landmarks, covariance)
+    return _View(title, first_weight, rows.start, metric, landmarks.T, to_landmarks, covariance)
 
 
 def _shares(rule: KernelClassifier, points: Points) -> NDArray:
@@ -179,14 +195,14 @@ class _Regression:
                 patch_inverses[block] = np.linalg.inv(precision[block])
         return _Solution(precision, coefficients, patch_inverses, patch_inverses @ coefficients)
 
-    def learn(self, start: NDArray) -> NDArray:
-        """The logarithms of the weights and then of the sharpness, each under a normal prior at `start`."""
+    def learn(self, start: NDArray, precision: NDArray) -> NDArray:
+        """The logarithms of the weights and then of the sharpness, under a normal prior at `start`."""
         from scipy.optimize import minimize
 
         def objective(logs: NDArray) -> tuple[float, NDArray]:
             loss, gradient = self.loss(logs)
-            departures = (logs - start) / _PRIOR_SPREAD
-            return loss + departures @ departures / 2, gradient + departures / _PRIOR_SPREAD
+            pull = precision @ (logs - start)
+            return loss + (logs - start) @ pull / 2, gradient + pull
 
         return minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": _LEARNING_STEPS}).x
 

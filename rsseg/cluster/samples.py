@@ -60,10 +60,14 @@ class TrainingSamples(NamedTuple):
 
     def interleaved(self) -> TrainingSamples:
         """The classes in turn, and each one's patches in turn, so that the first few stand for all."""
+        return self.take(self.interleaving())
+
+    def interleaving(self) -> NDArray[np.intp]:
+        """The order that `interleaved` gives."""
         turns = np.empty(len(self.classes), int)
         for members in self.patches():
             turns[np.sort(members)] = np.arange(len(members))
-        return self.take(in_turn(self.classes, turns, len(turns)))
+        return in_turn(self.classes, turns, len(turns))
 
 
 class CrossValidation(NamedTuple):

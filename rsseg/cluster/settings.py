@@ -12,6 +12,7 @@ from typing import Any
 
 from rsseg.cluster.engine import TOLERANCE
 from rsseg.cluster.kernels import Kernel
+from rsseg.cluster.methods.semi_supervised import fit_to_samples
 from rsseg.cluster.methods.table import METHODS, Method
 from rsseg.cluster.sweep import Distance
 from rsseg.core.workers import Workers
@@ -98,6 +99,10 @@ class Settings:
         """The views to compute: the method's own, and those that the kernels name."""
         views = self.method.views | {kernel.view for kernel in self.kernels}
         return views | {"vision"} if self.has_vision else views - {"vision"}
+
+    def is_classifier(self, has_samples: bool) -> bool:
+        """Whether samples train it, rather than name its clusters."""
+        return has_samples and self.method.fit_with_samples is fit_to_samples
 
     @property
     def mean_fuzzifier(self) -> float:

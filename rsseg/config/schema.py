@@ -11,10 +11,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rsseg.config.values import Color, Integer, Location, Name, Number, listed, short_for
+from rsseg.config.values import Color, Date, Integer, Location, Name, Number, listed, short_for
 from rsseg.core import limits
 
-Product = Literal["report", "memberships", "uncertainty", "granules", "polygons", "mosaic"]
+Product = Literal["report", "memberships", "uncertainty", "granules", "polygons", "mosaic", "composite"]
+LayerKind = Literal["optical", "radar", "terrain", "other"]
 Index = Literal["ndvi", "ndwi", "mndwi", "ndbi", "nbr", "ndmi", "ndsi", "ndre"]
 MethodName = Literal[
     "adaptive", "fcm", "it2fcm", "iit2fcm", "cfcm", "civfcm1", "civfcm2", "mkcfcm", "smkcfcm", "rsefcm", "rsekfcm",
@@ -40,15 +41,21 @@ class Section(BaseModel):
         return {key: value for key, value in content.items() if value is not None or key not in cls.model_fields}
 
 
-class Input(Section):
-    """One entry of `inputs`: a scene, or a glob or folder of scenes."""
+class Image(Section):
+    """An image, or a glob or folder of them."""
 
     path: Location | None = None
     """A raster, glob, Landsat or Sentinel-2 product, STAC item or URL."""
     bands: dict[Name, Location] | None = None
     """One file a band, by band name, instead of `path`."""
+    band_names: Annotated[list[Name], BeforeValidator(listed), Field(min_length=1)] | None = None
+    """The names of a raster's bands, in order, instead of those in the file."""
     name: Name | None = None
-    """The scene's name and output folder. Default: the file's stem."""
+    """Its name in the results; a scene's is its output folder. Default: the file's stem."""
+    date: Date | None = None
+    """When it was taken, as in 2019-03-02. Default: from its metadata, or else its file's name."""
+    kind: LayerKind | None = None
+    """What it measures. Default: `other` for a layer; else `optical`, or `radar` for a date with bands such as VV."""
     mask: Location | None = None
     """A raster whose non-zero pixels are left out."""
     cloud_mask: bool = True
@@ -58,6 +65,34 @@ class Input(Section):
     def _one_source(self) -> Self:
         if (self.path is None) == (not self.bands):
             raise ValueError("give either `path` or `bands`")
+        if self.band_names and not self.path:
+            raise ValueError("`band_names` goes with `path`")
+        return self
+
+
+Images = Annotated[
+    list[Annotated[Image, BeforeValidator(short_for("path"))]],
+    BeforeValidator(listed),
+    Field(min_length=1, max_length=limits.MAX_DATE_BANDS),
+]
+
+
+class Input(Image):
+    """One entry of `inputs`: a scene, or a glob or folder of scenes."""
+
+    dates: Images | None = None
+    """Images of one place, instead of `path`, which together give one map."""
+    layers: Images | None = None
+    """Radar, terrain or other rasters to map it with, on any grid."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if [bool(self.path), bool(self.bands), bool(self.dates)].count(True) != 1:
+            raise ValueError("give either `path` or `bands`, or else `dates`")
+        if self.band_names and self.bands:
+            raise ValueError("`band_names` goes with `path` or `dates`")
+        if self.date and self.dates:
+            raise ValueError("`date` belongs to each entry of `dates`")
         return self
 
 
@@ -103,8 +138,8 @@ class Granules(Section):
 
 
 class Sites(Section):
-    by: Literal["scene", "regions", "bands"] = "scene"
-    """What collaborates: whole scenes, regions of each scene, or groups of bands."""
+    by: Literal["scene", "regions", "bands", "layers"] = "scene"
+    """What collaborates: whole scenes, regions of each scene, groups of bands, or a scene's dates and layers."""
     grid: tuple[Annotated[Integer, Field(ge=1)], Annotated[Integer, Field(ge=1)]] | None = None
     """Rows and columns of regions."""
     path: Location | None = None

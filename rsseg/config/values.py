@@ -1,6 +1,6 @@
 """Defines the kinds of value that a config holds, and catches the slips that YAML invites in each.
 
-`Integer`, `Number`, `Name`, `Location` and `Color` are the annotated types that the schema uses. `listed` and
+`Integer`, `Number`, `Name`, `Location`, `Date` and `Color` are the annotated types that the schema uses. `listed` and
 `short_for` allow the short forms: a lone item for a list, and a lone path for a section.
 """
 
@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
 
 from rsseg.config.credentials import is_remote
+from rsseg.core.dates import parse_date
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 _HEX_COLOR = re.compile(r"#?([0-9a-fA-F]{3}){1,2}")
@@ -70,6 +71,13 @@ def _absolute(value: Any, as_name: Callable[[Any], str], info: ValidationInfo) -
     return os.path.normpath(Path(folder or Path.cwd(), os.path.expanduser(location)))  # noqa: PTH111
 
 
+def _date(value: Any) -> str:
+    date = parse_date(str(value))
+    if date is None:
+        raise ValueError("expected a date with the year first, such as 2019-03-02, 2019-03 or 2019")
+    return date
+
+
 def _color(value: Any) -> str:
     if not isinstance(value, str) or not _HEX_COLOR.fullmatch(value.strip()):
         raise ValueError('expected a colour in quotes, such as "#1f78b4"')
@@ -84,4 +92,5 @@ Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boole
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_text), AfterValidator(_printable)]
 Location = Annotated[Name, WrapValidator(_absolute)]
 """An absolute path, or a URL."""
+Date = Annotated[str, BeforeValidator(_date)]
 Color = Annotated[str, BeforeValidator(_color)]

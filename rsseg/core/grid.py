@@ -45,6 +45,9 @@ class Box(NamedTuple):
         """With `margin` more on every side."""
         return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
+    def moved(self, down: int, across: int) -> Box:
+        return Box(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
     def scaled(self, factor: int) -> Box:
         """The same ground on a grid `factor` times finer, such as the pixels of a box of cells."""
         return Box(*(edge * factor for edge in self))

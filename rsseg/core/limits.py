@@ -10,6 +10,10 @@ MAX_SIDE = 1_000_000
 """A raster's height or width, in pixels."""
 MAX_BANDS = 1_000
 """Hyperspectral scenes have a few hundred."""
+MAX_DATE_BANDS = 4_000
+"""Dates times bands in one scene: five years of Sentinel-2."""
+MAX_LAYERS = 12
+"""Beside a scene's dates, where radar layers with the same bands count as one."""
 MAX_BLOCK_BYTES = 4_000_000_000
 """One stored block of a raster, which must be decoded whole."""
 MAX_METADATA_BYTES = 20_000_000

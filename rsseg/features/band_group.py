@@ -1,7 +1,7 @@
 """The spectrum and texture of a group of bands, from granules' means and spreads. Arrays are (band, granule).
 
-A band's height above its dark level is logged, so that ratios count alike in shade and sun; then standardised, with
-far values drawn in by asinh, so that clouds and glints claim no class; then turned to its principal components.
+An optical band's height above its dark level is logged, so that ratios count alike in shade and sun. Bands are then
+standardised, with far values drawn in by asinh, so that clouds and glints claim no class; and turned to components.
 Texture is the leading components of the bands' log spreads within a granule and, if asked for, Haralick's (1973)
 co-occurrence measures. `BandGroup.fit` learns all this once from a sample, and calling the result applies it.
 """
@@ -70,6 +70,7 @@ class BandGroup:
     limits: NDArray
     """(2, band): values are clipped to these."""
     dark: NDArray
+    """Where each band's logarithm starts; empty for bands that are not optical, and so not logged."""
     centre: NDArray
     spread: NDArray
     """Both by band and then by index, after the logarithm."""
@@ -114,7 +115,8 @@ class BandGroup:
             set(np.hstack([self.bands, *self.index_bands]).tolist()) <= set(range(band_count)),
             self.limits.shape == (2, bands),
             self.index_bands.shape[1] == 2,
-            len(self.dark) == len(self.texture_floor) == self.texture_projection.shape[1] == bands,
+            len(self.dark) in (0, bands),
+            len(self.texture_floor) == self.texture_projection.shape[1] == bands,
             len(self.centre) == len(self.spread) == self.projection.shape[1] == rows,
         ]
         if not all(conditions):
@@ -129,34 +131,41 @@ class BandGroup:
         limits: NDArray,
         components: int | None,
         has_texture: bool,
+        kind: str = "optical",
     ) -> BandGroup:
-        """`limits` are every band's range without its tails. With no `components`, the bands stay unturned."""
+        """`limits` are every band's range without its tails. With no `components`, the bands stay unturned.
+
+        `kind` is that of a `BandSet`. The bands of a season are components already, and keep their relative sizes.
+        """
         means = sample.pick(sample.granules.mean)
         low, high = limits[:, bands]
         spread = means[bands].clip(low[:, None], high[:, None]).std(1, dtype=float)
         spread = np.maximum(spread, _LEAST_SPREAD * (high - low))
         dark = low - _DARK_SPREADS * spread
         wide_limits = np.array([low - _DARK_SPREADS * spread / 2, high + spread])
-        heights = means[bands].clip(*wide_limits[:, :, None]) - dark[:, None]
+        clipped = means[bands].clip(*wide_limits[:, :, None])
+        is_logged = kind == "optical"
+        heights = clipped - dark[:, None] if is_logged else np.ones_like(clipped)
 
         pairs = np.array(index_bands, int).reshape(-1, 2)
         first, second = means[pairs.T].clip(0)
         indices = (first - second) / np.maximum(first + second, 1e-20)
-        unscaled = np.vstack([np.log(heights), indices])
+        unscaled = np.vstack([np.log(heights) if is_logged else clipped, indices])
+        spreads = np.maximum(unscaled.std(1), 1e-3 if is_logged else 1e-3 * spread.min())
         unturned = cls(
             bands=np.array(bands),
             index_bands=pairs,
             limits=wide_limits,
-            dark=dark,
+            dark=dark if is_logged else dark[:0],
             centre=unscaled.mean(1),
-            spread=np.maximum(unscaled.std(1), 1e-3),
+            spread=np.full_like(spreads, spreads.max()) if kind == "season" else spreads,
             projection=np.eye(len(unscaled)),
             texture_floor=np.zeros(len(bands)),
             texture_projection=np.zeros((0, len(bands))),
             cooccurrence_weights=np.zeros(0),
             texture_centre=np.zeros(0),
         )
-        group = replace(unturned, projection=_spectral_axes(unturned(means)[0], components))
+        group = replace(unturned, projection=_spectral_axes(unturned(means)[0], components, kind != "season"))
         return group._with_texture(sample, heights) if has_texture else group
 
     def against_noise(self, sample: GranuleSample) -> BandGroup:
@@ -210,11 +219,11 @@ def principal_axes(values: NDArray, count: int) -> tuple[NDArray, NDArray]:
     return variances, axes * np.where(axes.sum(1, keepdims=True) < 0, -1, 1)
 
 
-def _spectral_axes(values: NDArray, components: int | None) -> NDArray:
+def _spectral_axes(values: NDArray, components: int | None, standardises: bool) -> NDArray:
     """A projection to a total variance of 1. A band that no other band echoes is likely noise, and counts less."""
     spreads = values.std(1, dtype=float) + 1e-12
     correlations = np.atleast_2d(np.cov(values, ddof=0)) / np.outer(spreads, spreads)
-    weights = (correlations**4).sum(1) ** _AGREEMENT_POWER / spreads
+    weights = (correlations**4).sum(1) ** _AGREEMENT_POWER / spreads if standardises else np.ones(len(values))
     weighted = values * weights[:, None]
     variances, axes = principal_axes(weighted, components) if components else (weighted.var(1), np.eye(len(values)))
     return axes * weights / np.sqrt(variances.sum() + 1e-12)
@@ -245,9 +254,11 @@ def _transform(means: NDArray, spreads: NDArray, group: _Transform, spectra: NDA
         for row in range(len(group.centre)):
             value = full(means, 0)
             if row < len(group.bands):
-                mean = load(means, (group.bands[row], cell))
-                height = min(max(mean, group.limits[0, row]), group.limits[1, row]) - group.dark[row]
-                value = log(height)
+                value = min(max(load(means, (group.bands[row], cell)), group.limits[0, row]), group.limits[1, row])
+                height = full(means, 1)
+                if len(group.dark):
+                    height = value - group.dark[row]
+                    value = log(height)
                 if len(roughness):
                     relative = load(spreads, (group.bands[row], cell)) / (height * group.spread[row])
                     bounded = min(relative + group.texture_floor[row], group.max_roughness)

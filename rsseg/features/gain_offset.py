@@ -35,6 +35,9 @@ class GainOffset:
         """For arrays with bands first."""
         return (values.T * self.gain.astype(values.dtype) + self.offset.astype(values.dtype)).T
 
+    def first(self, bands: int) -> GainOffset:
+        return GainOffset(self.gain[:bands], self.offset[:bands])
+
     def then(self, other: GainOffset) -> GainOffset:
         """This, followed by `other`."""
         return GainOffset(self.gain * other.gain, self.offset * other.gain + other.offset)

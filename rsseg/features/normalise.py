@@ -44,6 +44,9 @@ class RadiometricReference:
 
     def normalise(self, store: Store, sample: GranuleSample) -> GainOffset:
         """From the stored values of the scene in `store` to this scale."""
+        return _for_all_bands(self._for_image(store, sample), store)
+
+    def _for_image(self, store: Store, sample: GranuleSample) -> GainOffset:
         scene = _SceneSpectra.of(store, sample, self.parameters)
         if self.mode == "shared":
             return scene.gain_offset
@@ -63,6 +66,8 @@ def normalise_batch(
 ) -> tuple[list[GainOffset], RadiometricReference]:
     """Each training scene's way to one scale, and that scale."""
     parameters = Normalisation()
+    if mode == "auto" and stores[0].tiling.scene.band_sets[0].kind != "optical":
+        mode = "shared"  # radar has no haze
     scenes = [_SceneSpectra.of(store, sample, parameters) for store, sample in zip(stores, samples, strict=True)]
     tie_points = list(workers.map(TiePoints.of, stores)) if mode == "auto" else []
     by_brightness = np.argsort([np.abs(scene.spectra).mean() for scene in scenes])
@@ -86,7 +91,16 @@ def normalise_batch(
         tie_points=_on_scale(tie_points, scenes),
         parameters=parameters,
     )
-    return [scene.gain_offset for scene in scenes], reference
+    return [_for_all_bands(scene.gain_offset, scene.store) for scene in scenes], reference
+
+
+def _for_all_bands(of_image: GainOffset, store: Store) -> GainOffset:
+    """Only a scene's own image is normalised. Its season is of ratios, and its layers keep their units."""
+    physical = GainOffset.physical(store.tiling.scene)
+    count = len(of_image.gain)
+    return GainOffset(
+        np.hstack([of_image.gain, physical.gain[count:]]), np.hstack([of_image.offset, physical.offset[count:]])
+    )
 
 
 @dataclass(frozen=True)
@@ -102,9 +116,11 @@ class _SceneSpectra:
 
     @classmethod
     def of(cls, store: Store, sample: GranuleSample, parameters: Normalisation) -> _SceneSpectra:
-        stored = _thinned(sample.pick(sample.granules.mean), parameters.spectra).astype(float)
+        scene = store.tiling.scene
+        bands = len(scene.image_names)
+        stored = _thinned(sample.pick(sample.granules.mean[:bands]), parameters.spectra).astype(float)
         limits = np.quantile(stored, [parameters.tail, 1 - parameters.tail], axis=1, keepdims=True)
-        return cls(store, stored.clip(*limits), GainOffset.physical(store.tiling.scene), parameters)
+        return cls(store, stored.clip(*limits), GainOffset.physical(scene).first(bands), parameters)
 
     @property
     def spectra(self) -> NDArray:
@@ -120,7 +136,7 @@ class _SceneSpectra:
         return replace(self, gain_offset=self.gain_offset.then(correction))
 
     def haze(self, covariance: NDArray) -> Haze:
-        return Haze(covariance, self.store.tiling.scene.band_names, self.parameters.haze)
+        return Haze(covariance, self.store.tiling.scene.image_names, self.parameters.haze)
 
     def standardised(self, centre: NDArray, spreads: NDArray) -> _SceneSpectra:
         gain = _ratio(spreads, self.spectra.std(1))

@@ -47,25 +47,35 @@ class GranuleFeatures:
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """Rows hold each group's spectrum and texture, and then the wide views."""
+    """Rows hold each group's spectrum and texture, then the wide views, and last the presences."""
 
     groups: tuple[BandGroup, ...]
     squared_edge: float
     """The squared distance between two spectra that weakens their link by e."""
     wide_views: tuple[WideView, ...] = ()
+    guide_groups: int | None = None
+    """So many of the first groups are the scene's own image, and decide where its edges are. None means all."""
+    presence_bands: tuple[int, ...] = ()
+    """Those that say which sources saw the ground."""
     steps: int = 2
     """How often the texture is averaged over the graph."""
     texture_own_weight: float = 0.4
     """What a granule's own texture weighs in that, against neighbours that are exactly like it."""
 
     @classmethod
-    def fit(cls, sample: GranuleSample, groups: Sequence[BandGroup], names: Collection[str]) -> FeatureSpace:
-        """With the wide views among `names`. The sample's context must be their `reach_for`."""
-        spectra = np.vstack([group(by_cell(sample.granules.mean))[0] for group in groups])
+    def fit(
+        cls,
+        sample: GranuleSample,
+        groups: Sequence[BandGroup],
+        names_by_group: Sequence[Collection[str]],
+        guide_groups: int | None = None,
+    ) -> FeatureSpace:
+        """With the wide views among each group's names. The sample's context must be their `reach_for`."""
+        spectra = np.vstack([group(by_cell(sample.granules.mean))[0] for group in groups[:guide_groups]])
         firsts, seconds = sample.neighbours
         gaps = spectra.take(firsts[::_LINK_STRIDE], axis=1) - spectra.take(seconds[::_LINK_STRIDE], axis=1)
         usual = float(np.median((gaps**2).sum(0))) if gaps.size else 0
-        narrow = cls(tuple(groups), _EDGE * usual + 1e-6)
+        narrow = cls(tuple(groups), _EDGE * usual + 1e-6, guide_groups=guide_groups)
 
         cells_by_group = narrow._cells(sample.granules)
         wide_views = [
@@ -73,7 +83,7 @@ class FeatureSpace:
             for name in WIDE_VIEWS
             for group, cells in enumerate(cells_by_group)
             # There is one embedding, whatever the groups.
-            if name in names and not (name == "vision" and group)
+            if name in names_by_group[group] and not (name == "vision" and group)
         ]
         return replace(narrow, wide_views=tuple(wide_views))
 
@@ -106,6 +116,14 @@ class FeatureSpace:
     def spectrum_rows(self) -> list[int]:
         return [row for views in self.views for row in views.spectrum]
 
+    @property
+    def guide_rows(self) -> list[int]:
+        """The `spectrum_rows` of the scene's own image."""
+        return [row for views in self.views[: self.guide_groups] for row in views.spectrum]
+
+    def presence_row(self, band: int) -> int:
+        return sum(len(views.rows) for views in self.views) + self.presence_bands.index(band)
+
     def spectra(self, values: NDArray) -> NDArray:
         """The `spectrum_rows` of (band, point) `values`."""
         spectra = [group(values)[0] for group in self.groups]
@@ -119,6 +137,7 @@ class FeatureSpace:
             if len(texture):
                 rows.append(alike.average(texture, self.steps, self.texture_own_weight * graph.strengths))
         rows += [view(cells_by_group[view.group]) for view in self.wide_views]
+        rows.append(by_cell(granules.mean)[list(self.presence_bands)])
         return GranuleFeatures(Points.stacked(rows, granules.weight.ravel()), graph, alike)
 
     def replace_spectra(
@@ -135,7 +154,8 @@ class FeatureSpace:
     def _cells(self, granules: GranuleTable) -> list[Cells]:
         graph = Graph.of(granules)
         transformed = [group(by_cell(granules.mean), by_cell(granules.spread)) for group in self.groups]
-        alike = graph.by_similarity(np.vstack([spectrum for spectrum, _ in transformed]), self.squared_edge)
+        guides = np.vstack([spectrum for spectrum, _ in transformed[: self.guide_groups]])
+        alike = graph.by_similarity(guides, self.squared_edge)
         cells = []
         for group, (spectrum, roughness) in zip(self.groups, transformed, strict=True):
             texture = group.textures(roughness, granules.cooccurrence) if len(roughness) else roughness

@@ -150,12 +150,12 @@ def _add_borders(labels: NDArray, box: Box, link_of_gap: NDArray, borders: NDArr
 
 def _grey_levels(pixels: Pixels, scaling: Scaling, granulation: Granulation) -> NDArray[np.float32]:
     """(row, column): the mean of the standardised bands, in whole levels."""
-    varying = np.flatnonzero(scaling.spread)
+    varying = np.flatnonzero(scaling.factors)
     grey = np.zeros(pixels.valid.shape, np.float32)
     for band in varying:
         standard = np.where(pixels.valid, (pixels.values[band] - scaling.centre[band]) / scaling.spread[band], 0)
         grey += standard.clip(-granulation.grey_limit, granulation.grey_limit, out=standard)
-    return np.floor(grey * granulation.grey_levels / (np.count_nonzero(scaling.spread) or 1))
+    return np.floor(grey * granulation.grey_levels / (len(varying) or 1))
 
 
 def _cooccurrence(grey: NDArray, labels: NDArray, label_count: int) -> NDArray[np.float64]:

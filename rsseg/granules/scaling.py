@@ -4,6 +4,7 @@
 sees. It serves granulation only: granule means stay in the bands' stored units, and features have a scale of their own.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from rsseg.core.jit import inlined
 from rsseg.core.simd import load, where
 from rsseg.granules.parameters import Granulation
+from rsseg.scenes.scene import BandSet
 
 _OVERFLOW_SPREADS = 1000
 """Values are clipped this far from the centre, so that an undeclared fill value cannot overflow a sum."""
@@ -28,14 +30,15 @@ class Scaling(NamedTuple):
     """(band,): the farthest that a value may lie from the centre."""
     projection: NDArray[np.float32]
     """(channel, band): centred values to guide channels, whose squared distance is a mean over standardised bands."""
+    factors: NDArray[np.float64]
+    """(band,): what standardises each in that mean; 0 for a band that granules do not follow."""
 
     @classmethod
-    def of(cls, trimmed: NDArray[np.float64], granulation: Granulation) -> Self:
-        """From a (band, pixel) sample `without_tails`."""
+    def of(cls, trimmed: NDArray[np.float64], granulation: Granulation, band_sets: Sequence[BandSet] = ()) -> Self:
+        """From a (band, pixel) sample `without_tails`. By default, all its bands are one image."""
         centre = trimmed.mean(1)
         spread = np.where(np.ptp(trimmed, axis=1) > 0, trimmed.std(1), 0)
-        varying_bands = int(np.count_nonzero(spread)) or 1
-        factors = np.divide(varying_bands**-0.5, spread, out=np.zeros_like(spread), where=spread > 0)
+        factors = _guide_factors(spread, band_sets or [BandSet("image", "optical", range(len(spread)))])
         standard = (trimmed - centre[:, None]) * factors[:, None]
         variances, axes = np.linalg.eigh(standard @ standard.T / standard.shape[1])
         needed = 1 + np.searchsorted(np.cumsum(variances[::-1]), granulation.guide_variance * variances.sum())
@@ -45,7 +48,20 @@ class Scaling(NamedTuple):
             spread=spread,
             limit=(_OVERFLOW_SPREADS * spread).astype(np.float32),
             projection=np.ascontiguousarray(leading * factors, np.float32),
+            factors=factors,
         )
+
+
+def _guide_factors(spread: NDArray[np.float64], band_sets: Sequence[BandSet]) -> NDArray[np.float64]:
+    guides = [own for own in band_sets if own.is_guide]
+    factors = np.zeros_like(spread)
+    for own in guides:
+        varying = [band for band in own.bands if spread[band]]
+        share = own.variance / sum(other.variance for other in guides)
+        # Components keep their sizes, as the least are mostly noise.
+        scales = np.sqrt((spread[varying] ** 2).mean()) if own.kind == "season" and varying else spread[varying]
+        factors[varying] = (share / max(len(varying), 1)) ** 0.5 / scales
+    return factors
 
 
 def without_tails(values: NDArray[np.float64], tail: float) -> NDArray[np.float64]:

@@ -22,8 +22,10 @@ from rsseg.errors import OutputError
 from rsseg.granules.embedding import Embedding
 from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWN_CELL, GranuleTable, ThinPixels, Tile, no_planes
 from rsseg.granules.tiles import PATCH, Tiling
+from rsseg.stacks.composed import ComposedScene
 
 FOLDER_PREFIX = "granules-"
+COMPOSED_PREFIX = FOLDER_PREFIX + "composed-"
 _EMBEDDING_PREFIX = FOLDER_PREFIX + "vision-"
 _LAYOUT = 1
 """Rises whenever the same settings would give other files."""
@@ -82,13 +84,21 @@ class Store(ABC):
         return Embedding(scene, vision, stretch, self.cache / (_EMBEDDING_PREFIX + key))
 
     @property
+    def composed(self) -> ComposedScene | None:
+        """The scene, if it is made of dates or layers, and so has tiles of its own to fill first."""
+        scene = self.tiling.scene
+        return scene if isinstance(scene, ComposedScene) else None
+
+    @property
     def folders(self) -> list[Path]:
         """Every folder that it may write."""
-        return [self.folder, self.embedding.folder] if self.embedding else [self.folder]
+        return [part.folder for part in (self, self.embedding, self.composed) if part and part.folder]
 
     def missing_bytes(self) -> int:
         """About how much more disk this scene will take."""
-        return self._missing_tile_bytes() + (self.embedding.missing_bytes() if self.embedding else 0)
+        return self._missing_tile_bytes() + sum(
+            part.missing_bytes() for part in (self.embedding, self.composed) if part
+        )
 
     def windows(self, boxes: list[Box]) -> list[GranuleTable]:
         """The granules of boxes that lie near each other. They may reach outside the scene."""
@@ -121,9 +131,9 @@ class Store(ABC):
         """A tile's (band, row, column) granule means, and the valid pixels of each granule."""
 
     def means_at(self, cells: NDArray) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-        """The (band, cell) means of the granules at (cell, 2) places, and whether there is one."""
+        """The (band, cell) means in the scene's own image of the granules at (cell, 2) places, and where one is."""
         side = self.tiling.side
-        means = np.zeros((len(self.tiling.scene.bands), len(cells)), np.float32)
+        means = np.zeros((len(self.tiling.scene.image_names), len(cells)), np.float32)
         is_valid = np.zeros(len(cells), bool)
         corners = cells // side * side
         for top, left in np.unique(corners, axis=0).tolist():
@@ -131,7 +141,7 @@ class Store(ABC):
             tile_means, weights = self.means_and_weights(tile)
             inside = (corners == (top, left)).all(1)
             rows, columns = (cells[inside] - (top, left)).T
-            means[:, inside] = tile_means[:, rows, columns]
+            means[:, inside] = tile_means[: len(means), rows, columns]
             is_valid[inside] = weights[rows, columns] > 0
         return means, is_valid
 

@@ -22,9 +22,7 @@ def thresholds(granules: GranuleTable, scaling: Scaling, granulation: Granulatio
 
     It follows the most uniform of the nine granules around, so those on the table's rim are not to be relied on.
     """
-    factors = np.divide(1, scaling.spread**2, out=np.zeros_like(scaling.spread), where=scaling.spread > 0)
-    factors /= max(np.count_nonzero(factors), 1)
-    variances = np.einsum("b,brc,brc->rc", factors.astype(np.float32), granules.spread, granules.spread)
+    variances = np.einsum("b,brc,brc->rc", (scaling.factors**2).astype(np.float32), granules.spread, granules.spread)
     variances = np.where(granules.weight >= granulation.thin_granule_pixels, variances, np.inf)
     least = np.pad(variances, 1, "edge")
     least = np.minimum(np.minimum(least[2:], least[:-2]), least[1:-1])

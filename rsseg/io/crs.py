@@ -123,6 +123,13 @@ def grids_overlap(raster: Grid, scene: Grid, box: Box | None = None) -> bool:
     return any(overlap(bounds_of(raster), place) for place in places)
 
 
+def share_ground(raster: Grid, scene: Grid) -> bool:
+    """As `grids_overlap`; but without a georeference on both sides, only the same size says so."""
+    if is_georeferenced(raster) and is_georeferenced(scene):
+        return grids_overlap(raster, scene)
+    return raster.box == scene.box
+
+
 def to_pixels(xy: NDArray[np.float64], crs: CRS | None, grid: Grid) -> NDArray[np.float64]:
     """(n, 2) coordinates in `crs` as the grid's columns and rows; not finite where its CRS cannot hold them."""
     x, y = xy.T

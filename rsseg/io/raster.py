@@ -23,6 +23,7 @@ from rasterio.io import DatasetReader
 
 from rsseg.config.credentials import display_name
 from rsseg.core import limits
+from rsseg.core.dates import date_in
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
 from rsseg.io import cache, remote
@@ -46,6 +47,11 @@ REOPEN_BYTES = 2**24
 
 _DERIVED_SIDECARS = (".aux.xml", ".ovr")
 """Viewers write these, and the pixels stay the same."""
+_DATE_TAGS = (
+    "ACQUISITIONDATETIME", "ACQUISITION_DATE", "ACQUISITION_TIME", "DATE_ACQUIRED", "SENSING_TIME",
+    "PRODUCT_START_TIME", "RANGEBEGINNINGDATE",
+)  # fmt: skip
+"""TIFF's own date tag is not among them: it says when the file was written."""
 _NANOMETRES = {"nanometers": 1, "nm": 1, "micrometers": 1000, "um": 1000, "microns": 1000}
 
 
@@ -78,6 +84,8 @@ class Raster:
     """Changes when the file or one of its sidecars does."""
     stamp: str
     """The main file's size and time, which every read checks."""
+    date: str | None = None
+    """When it was taken, if its tags say."""
     is_warped: bool = False
     token: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
     """Keys its chunks. New on every open, so no chunk outlives a change of the file."""
@@ -107,7 +115,13 @@ class Raster:
             subdatasets=() if dataset.count else _subdatasets(dataset),
             version=" ".join([name, version, *stamps]),
             stamp=_stamp(location),
+            date=_date(dataset),
         )
+
+    @property
+    def is_striped(self) -> bool:
+        """Whether its blocks are whole rows, and wider than a chunk."""
+        return self.block[1] >= self.grid.width and self.block[1] > CHUNK_SIDE
 
     def warped(self, grid: Grid) -> Raster:
         """This raster on another grid, by nearest neighbour."""
@@ -162,7 +176,7 @@ class Raster:
 
     def _chunk_shape(self, pixel_bytes: int) -> tuple[int, int]:
         rows, columns = self.block
-        if columns < self.grid.width or columns <= CHUNK_SIDE:
+        if not self.is_striped:
             side = CHUNK_SIDE if pixel_bytes <= DEEP_PIXEL_BYTES else DEEP_CHUNK_SIDE
             return rows * math.ceil(side / rows), columns * math.ceil(side / columns)
         # Where a row of tiles would overflow the cache, strips are kept in a few parts, each decoded by itself.
@@ -178,6 +192,11 @@ def _decode(part: Box, numbers: list[int], masks: bool, dataset: DatasetReader) 
 
 def _subdatasets(dataset: DatasetReader) -> tuple[str, ...]:
     return tuple(location for key, location in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME"))
+
+
+def _date(dataset: DatasetReader) -> str | None:
+    tags = {key.upper(): value for key, value in (dataset.tags() | dataset.tags(ns="IMAGERY")).items()}
+    return next((date_in(tags[key]) for key in _DATE_TAGS if key in tags), None)
 
 
 def _stamp(location: str) -> str:

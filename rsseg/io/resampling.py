@@ -17,7 +17,7 @@ from rsseg.core.grid import Box, Grid
 
 ALIGNMENT_PIXELS = 1e-3
 """Grids count as aligned if they drift apart by less than this over their whole extent."""
-_ANY_PLANE = "EPSG:3857"
+ANY_PLANE = "EPSG:3857"
 """The warper needs a CRS, and only needs it to be the same on both sides."""
 
 BoxReader = Callable[[NDArray[Any], Box], None]
@@ -102,7 +102,7 @@ def warped_view(dataset: DatasetReader, target: Grid, tolerance_pixels: float, *
 
     `nodata` holds `WarpedVRT`'s keywords `src_nodata` and `nodata`.
     """
-    source_crs = dataset.crs or target.crs or _ANY_PLANE
+    source_crs = dataset.crs or target.crs or ANY_PLANE
     return WarpedVRT(
         dataset,
         src_crs=source_crs,

@@ -54,7 +54,7 @@ def adapt_to_scene(model: Model, granulated: Granulated, regions: Regions | None
         fit = replace(fit, regions=None, rules=(model.rule,))
 
     points = site_points(sample, features)
-    spectra = points.with_values(points.values[model.feature_space.spectrum_rows])
+    spectra = points.with_values(points.values[model.feature_space.guide_rows])
     memberships = (model.rule if fit.regions else fit.rules[0]).memberships(points)
     return AdaptedScene(
         fit=fit,
@@ -77,7 +77,9 @@ def _anchored_rules(
 
 def _correction(gain_offset: GainOffset, granulated: Granulated) -> dict[str, list[float]]:
     """What normalisation did beyond the scene's own scale and offset."""
-    physical = GainOffset.physical(granulated.scene)
+    bands = len(granulated.scene.image_names)
+    physical = GainOffset.physical(granulated.scene).first(bands)
+    gain_offset = gain_offset.first(bands)
     gain = gain_offset.gain / physical.gain
     offset = np.round(gain_offset.offset - gain * physical.offset, 12)
     return {"gain": gain.tolist(), "offset": offset.tolist()}

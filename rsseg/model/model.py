@@ -23,6 +23,7 @@ from rsseg.granules.table import GranuleTable
 from rsseg.model.novelty import Novelty
 from rsseg.model.regions import RegionGrid, RegionPolygons
 from rsseg.model.smoothing import Smoothing
+from rsseg.stacks.layout import Layout
 
 FIT_SECTIONS = ("features", "granules", "clustering")
 """The config's sections that a model records, and that cannot change without a new fit."""
@@ -65,6 +66,8 @@ class Model:
     settings: Json
     """The config's FIT_SECTIONS, and the band sites as `groups`."""
     band_names: tuple[str, ...]
+    layout: Layout | None
+    """How dates and layers become those bands; None for a model of single images."""
     granulation: Granulation
     radiometry: RadiometricReference
     feature_space: FeatureSpace
@@ -94,6 +97,10 @@ class Model:
         self.granulation.check()
         for group in self.feature_space.groups:
             group.check(bands)
+        if self.layout and tuple(band.name for band in self.layout.bands) != self.band_names:
+            raise ValueError("its dates and layers do not give its bands")
+        for series in self.layout.series if self.layout else ():
+            series.check()
         vision = self.granulation.vision
         if vision and max(vision.bands) >= bands:
             raise ValueError("its vision shows a band that it lacks")

@@ -18,10 +18,11 @@ from rsseg.granules.sample import GranuleSample, draw_sample
 from rsseg.granules.scaling import Scaling, without_tails
 from rsseg.granules.store import Occupancy, Store
 from rsseg.scenes.scene import Scene
-from rsseg.scenes.survey import survey
+from rsseg.scenes.survey import Survey
 
-_TILES_SHARE = 0.01
-"""The part of the progress shown that granulating gets beside embedding, which is far slower."""
+_COMPOSING_COST = 5
+_EMBEDDING_COST = 100
+"""Both beside that of granulating, for the progress shown."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ class Surveyed:
         return key_of(self.scene.fingerprint, self.identity)
 
     @classmethod
-    def of(cls, scene: Scene, granulation: Granulation, workers: Workers | None = None) -> Self:
-        found = survey(scene, workers)
+    def of(cls, scene: Scene, found: Survey, granulation: Granulation) -> Self:
         grid = scene.grid
         trimmed = without_tails(found.values, granulation.tail)
         shown = without_tails(found.values, granulation.vision.tail if granulation.vision else Vision.tail)
@@ -58,7 +58,7 @@ class Surveyed:
         scales = [(band.scale, band.offset) for band in scene.bands]
         return cls(
             scene=scene,
-            scaling=Scaling.of(trimmed, granulation),
+            scaling=Scaling.of(trimmed, granulation, scene.band_sets),
             limits=np.array([trimmed.min(1), trimmed.max(1)]),
             valid_pixels=round(found.valid_share * grid.height * grid.width),
             cloud_share=found.cloud_share,
@@ -82,13 +82,18 @@ class Planned:
     def granulate(self, workers: Workers) -> "Granulated":
         """Fill the store with the tiles that it lacks, and with the windows of any embedding."""
         embedding = self.store.embedding
-        tasks = embedding.tasks() if embedding else []
-        tiles_share = _TILES_SHARE if tasks else 1
-        for_tiles = workers.reporting(lambda share: workers.on_progress(share * tiles_share))
-        for_windows = workers.reporting(lambda share: workers.on_progress(share * (1 - tiles_share)))
-        occupancy = list(for_tiles.map(self.store.fill, self.store.tiling.tiles()))
+        composed = self.store.composed
+        windows = embedding.tasks() if embedding else []
+        total_cost = 1 + _COMPOSING_COST * bool(composed) + _EMBEDDING_COST * bool(windows)
+
+        def costing(cost: float) -> Workers:
+            return workers.reporting(lambda share: workers.on_progress(share * cost / total_cost))
+
+        if composed:
+            list(costing(_COMPOSING_COST).map(composed.fill, composed.tiles()))
+        occupancy = list(costing(1).map(self.store.fill, self.store.tiling.tiles()))
         if embedding:
-            list(for_windows.map(embedding.fill, tasks))
+            list(costing(_EMBEDDING_COST).map(embedding.fill, windows))
         return Granulated(self.surveyed, self.store, occupancy)
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.cluster.class_count import fit_counted
+from rsseg.cluster.kernels import Views, prefixes_of
 from rsseg.cluster.methods.base import FitResult
+from rsseg.cluster.methods.sources import weighed
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Anchoring, Merged, Rule
 from rsseg.cluster.settings import Settings
@@ -28,6 +30,7 @@ from rsseg.model.sample_review import review_samples
 from rsseg.model.samples import Gathered, gather_samples
 from rsseg.model.smoothing import SMOOTHINGS, Smoothing
 from rsseg.model.training_set import TrainingSet
+from rsseg.stacks.composed import ComposedScene
 
 _LEAST_ANCHOR = 0.2
 """Under a weaker one, a new scene that lacks a class would invent it."""
@@ -36,6 +39,7 @@ _MAX_SITES_SHOWN = 32
 
 class _Clustered(NamedTuple):
     result: FitResult
+    views: list[Views]
     gathered: Gathered | None
     present: NDArray | None
     """With samples, which of their classes each cluster is."""
@@ -60,13 +64,14 @@ def fit_model(
     class_spectra, class_shares = _class_spectra(means, memberships, points.weights)
 
     tiling = training.scenes[0].granulated.store.tiling
-    band_names = tiling.scene.band_names
+    image_names = tiling.scene.image_names
+    image_spectra = class_spectra[0, :, : len(image_names)]
     if samples and clustered.present is not None:
-        clusters, order = legend_of_samples(class_spectra[0], band_names, samples, clustered.present)
+        clusters, order = legend_of_samples(image_spectra, image_names, samples, clustered.present)
     else:
-        clusters, order = legend_of_clusters(class_spectra[0], band_names)
+        clusters, order = legend_of_clusters(image_spectra, image_names)
 
-    spectra = points.with_values(points.values[training.feature_space.spectrum_rows])
+    spectra = points.with_values(points.values[training.feature_space.guide_rows])
     fuzzifier = clustering.mean_fuzzifier
     diagnostics = _diagnostics(clustered, training, settings, clustering)
     diagnostics["granule_size"] = tiling.cell_size**2
@@ -81,7 +86,8 @@ def fit_model(
     return Model(
         key=key,
         settings=settings.model_dump(mode="json", include=set(FIT_SECTIONS)) | {"groups": settings.sites.groups},
-        band_names=band_names,
+        band_names=tiling.scene.band_names,
+        layout=tiling.scene.layout if isinstance(tiling.scene, ComposedScene) else None,
         granulation=tiling.granulation,
         radiometry=training.radiometry,
         feature_space=training.feature_space,
@@ -104,10 +110,10 @@ def _cluster(
     training: TrainingSet, samples: Labels | None, settings: MapSettings, clustering: Settings, workers: Workers
 ) -> _Clustered:
     sites = [site.points for site in training.sites]
-    views = training.feature_space.views
+    views = weighed(Points.pooled(sites), training.views) if training.views[0].source else training.views
     classes = settings.clustering.classes
     if samples is None:
-        return _Clustered(fit_counted(sites, views, classes or "auto", clustering), None, None, [])
+        return _Clustered(fit_counted(sites, views, classes or "auto", clustering), views, None, None, [])
 
     by_pixel = bool(_smoothing(training, clustering).pixel_doubt)
     gathered = gather_samples(samples, training.labelled, training.feature_space, by_pixel, workers)
@@ -120,7 +126,7 @@ def _cluster(
         notes.append(f"No sample of {', '.join(absent)} lies on a valid pixel, so the legend lacks it.")
     if classes not in (None, len(present)):
         notes.append(f"The samples decide the classes, so there are {len(present)}; clustering.classes is not needed.")
-    return _Clustered(result, gathered, present, notes)
+    return _Clustered(result, views, gathered, present, notes)
 
 
 def _smoothing(training: TrainingSet, clustering: Settings) -> Smoothing:
@@ -161,15 +167,29 @@ def _class_spectra(means: NDArray, memberships: NDArray, weights: NDArray) -> tu
     return np.array([mean, np.sqrt(variance.clip(0))]), masses / masses.sum()
 
 
+def _source_weights(clustered: _Clustered, is_classifier: bool) -> dict[str, float]:
+    """Each source's share in the fit: that of its kernels in a classifier, and else the one that it was given."""
+    kernel_weights = clustered.result.record.get("kernel_weights", {})
+    weights = {}
+    for prefix, views in zip(prefixes_of(clustered.views), clustered.views, strict=True):
+        assert views.source
+        learnt = sum(kernel_weights.get(prefix + name, 0) for name in views.by_name)
+        weights[views.source.name] = learnt if is_classifier else views.source.weight
+    return {name: float(weight / sum(weights.values())) for name, weight in weights.items()}
+
+
 def _diagnostics(clustered: _Clustered, training: TrainingSet, settings: MapSettings, clustering: Settings) -> Json:
     diagnostics: Json = {"method": clustering.name, "fuzzifier": list(clustering.fuzzifier), **clustered.result.record}
     diagnostics["notes"] = training.notes + clustered.notes + diagnostics.get("notes", [])
+    sources = [views.source for views in clustered.views if views.source]
+    if sources:
+        diagnostics["source_weights"] = _source_weights(clustered, bool(clustered.result.validation))
     strengths = diagnostics.pop("strengths", None)
     if strengths is None:
         return diagnostics
 
     names = [", ".join(map(str, group)) for group in settings.sites.groups or ()]
-    names = names or [site.name for site in training.sites]
+    names = names or [source.name for source in sources if source.is_site] or [site.name for site in training.sites]
     if len(names) != len(strengths):  # the method dealt one site's granules to several
         names = [f"part {number + 1}" for number in range(len(strengths))]
     diagnostics["collaboration"] = {"sites": names, "total": strengths.sum(1).tolist()}

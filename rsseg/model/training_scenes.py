@@ -22,8 +22,8 @@ def choose_training_scenes(scenes: Mapping[str, Surveyed], labelled: Sequence[st
     names = list(scenes)
     if len(names) <= MAX_TRAINING_SCENES:
         return names
-    chosen = _evenly_spread(labelled, int(_SHARE_A_ROUND * MAX_TRAINING_SCENES))
-    chosen |= _evenly_spread(names, int(_SHARE_A_ROUND * (MAX_TRAINING_SCENES - len(chosen))))
+    chosen = evenly_spread(labelled, int(_SHARE_A_ROUND * MAX_TRAINING_SCENES))
+    chosen |= evenly_spread(names, int(_SHARE_A_ROUND * (MAX_TRAINING_SCENES - len(chosen))))
 
     statistics = np.array([_band_statistics(surveyed) for surveyed in scenes.values()])
     statistics /= np.maximum(statistics.std(0), 1e-30)
@@ -39,7 +39,7 @@ def choose_training_scenes(scenes: Mapping[str, Surveyed], labelled: Sequence[st
     return [name for name in names if name in chosen]
 
 
-def _evenly_spread(names: Sequence[str], count: int) -> set[str]:
+def evenly_spread(names: Sequence[str], count: int) -> set[str]:
     places = np.linspace(0, len(names) - 1, min(count, len(names)))
     return {names[place] for place in places.round().astype(int)}
 

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.cluster.kernels import Views
 from rsseg.cluster.points import Points
 from rsseg.cluster.settings import Settings
 from rsseg.config.schema import MapSettings
 from rsseg.core.workers import Workers
-from rsseg.errors import ConfigError
-from rsseg.features.band_group import COMPONENTS, BandGroup
 from rsseg.features.clouds import passing_clouds
+from rsseg.features.fitting import fit_features
 from rsseg.features.gain_offset import GainOffset
 from rsseg.features.normalise import RadiometricReference, normalise_batch
 from rsseg.features.views import FeatureSpace
@@ -29,8 +29,6 @@ from rsseg.labels.regions import Regions
 from rsseg.model.model import Adaptation
 from rsseg.model.regions import site_points, split_into_sites
 from rsseg.model.surveyed import Granulated
-from rsseg.scenes.bands import band_index
-from rsseg.scenes.indices import bands_of_index
 
 _GRANULES_A_SITE = 2000
 _LEAST_GRANULES = 20_000
@@ -61,6 +59,8 @@ class TrainingSet:
     scenes: list[NormalisedScene]
     radiometry: RadiometricReference
     feature_space: FeatureSpace
+    views: list[Views]
+    """Those that methods see."""
     regions: Regions | None
     sites: list[Site]
     labelled: dict[int, NormalisedScene]
@@ -92,18 +92,22 @@ class TrainingSet:
         ]
 
         notes: list[str] = []
-        if settings.features.scale == "auto" and len(scenes) > 1 and not settings.samples:
+        is_one_image = len(training[0].scene.band_sets) == 1
+        if settings.features.scale == "auto" and len(scenes) > 1 and is_one_image and not settings.samples:
             samples, notes = _without_clouds(samples, scenes, workers)
         varies = np.any([granulated.surveyed.scaling.spread > 0 for granulated in training], axis=0)
-        if not varies.all():
-            constant = np.compress(~varies, training[0].scene.band_names)
+        scene = training[0].scene
+        if constant := [scene.band_names[band] for own in scene.band_sets for band in own.bands if not varies[band]]:
             notes.append(f"Left out for holding one value only: {', '.join(constant)}.")
 
-        feature_space = _fit_feature_space(GranuleSample.pooled(samples), scenes, varies, settings, clustering)
+        ends = np.vstack([gain_offset(granulated.surveyed.limits.T).T for granulated, gain_offset in scenes])
+        limits = np.array([ends.min(0), ends.max(0)])
+        feature_space, views = fit_features(GranuleSample.pooled(samples), scene, limits, varies, settings, clustering)
         return cls(
             scenes=scenes,
             radiometry=radiometry,
             feature_space=feature_space,
+            views=views,
             regions=regions,
             sites=_sites(samples, training, feature_space, regions, classes),
             labelled=_numbered(labelled, scenes, radiometry, workers),
@@ -131,37 +135,6 @@ def _without_clouds(
         if cloudy.mean() > _NOTED_CLOUD_SHARE
     ]
     return [sample.among(~cloudy) for sample, cloudy in zip(samples, clouds, strict=True)], notes
-
-
-def _fit_feature_space(
-    sample: GranuleSample, scenes: list[NormalisedScene], varies: NDArray, settings: MapSettings, clustering: Settings
-) -> FeatureSpace:
-    """`varies` tells the bands that hold more than one value."""
-    scene = scenes[0].granulated.scene
-    groups = [[band_index(scene, band) for band in group] for group in settings.sites.groups or ()]
-    groups = [[band for band in dict.fromkeys(group) if varies[band]] for group in groups or [list(range(len(varies)))]]
-    if not all(groups):
-        raise ConfigError(f"sites.groups: group {groups.index([]) + 1} holds only constant bands; remove it.")
-
-    # An index goes with the first group that holds its first band.
-    indices_by_group: list[list[list[int]]] = [[] for _ in groups]
-    for index in dict.fromkeys(settings.features.indices):
-        pair = bands_of_index(index, scene.band_names)
-        home = next((number for number, bands in enumerate(groups) if pair[0] in bands), 0)
-        indices_by_group[home].append(pair)
-
-    ends = np.vstack([gain_offset(granulated.surveyed.limits.T).T for granulated, gain_offset in scenes])
-    limits = np.array([ends.min(0), ends.max(0)])
-    views = clustering.views
-    has_texture = "texture" in views if settings.features.texture is None else bool(settings.features.texture)
-    components = None if clustering.method.projected else COMPONENTS  # a random projection takes their place
-    fitted = [
-        BandGroup.fit(sample, bands, indices, limits, components, has_texture)
-        for bands, indices in zip(groups, indices_by_group, strict=True)
-    ]
-    if clustering.context and components:
-        fitted = [group.against_noise(sample) for group in fitted]
-    return FeatureSpace.fit(sample, fitted, views)
 
 
 def _sites(

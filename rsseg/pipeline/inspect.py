@@ -22,7 +22,8 @@ from rsseg.scenes.bands import listing, shared_band_names
 from rsseg.scenes.indices import possible_indices
 from rsseg.scenes.scene import Scene
 from rsseg.scenes.survey import Survey, survey
-from rsseg.sources.discover import find_sources, open_scene
+from rsseg.sources.discover import find_sources
+from rsseg.sources.opening import open_scene
 
 _PERCENTILES = {"2%": 2, "median": 50, "98%": 98}
 _LABEL_WIDTH = 8

@@ -43,9 +43,12 @@ from rsseg.model.training_set import TrainingSet
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.plan import Plan
 from rsseg.pipeline.progress import Progress, duration
-from rsseg.scenes.bands import listing, match_bands, shared_band_names
+from rsseg.pipeline.surveying import Surveyor, shared_if_alone
+from rsseg.scenes.bands import listing
 from rsseg.scenes.scene import Scene
-from rsseg.sources.discover import Source, open_scene
+from rsseg.sources.opening import open_scene
+from rsseg.sources.source import Source
+from rsseg.stacks.stack import Stack
 from rsseg.version import __version__
 
 Result = TypeVar("Result")
@@ -82,27 +85,16 @@ class Mapper:
     workers: Workers
     progress: Progress
 
-    def open(self, sources: Sequence[Source], reading: ReadSettings) -> Batch[Scene]:
+    def open(self, sources: Sequence[Source], reading: ReadSettings) -> Batch[Scene | Stack]:
         """Read each source's metadata."""
         batch = Batch({source.name: source for source in sources})
-        return self.each("Opening", batch, lambda source, workers: _as_one_task(workers, open_scene, source, reading))
+        return self.each(
+            "Opening", batch, lambda source, workers: shared_if_alone(batch, workers, open_scene, source, reading)
+        )
 
-    def survey(self, batch: Batch[Scene]) -> Batch[Surveyed]:
+    def survey(self, batch: Batch[Scene | Stack]) -> Batch[Surveyed]:
         """Bring the scenes to the model's bands, or to those that they share, and sample their pixels."""
-        model = self.plan.model
-        band_names = model.band_names if model else shared_band_names(list(batch.scenes.values()))
-        whose = "the model" if model else "the batch"
-        granulation = model.granulation if model else Granulation()
-        # Threads can share a lone scene's survey; on a cluster, that would send pixels through the client.
-        is_shared = len(batch.scenes) == 1 and self.workers.local.executor is not None
-
-        def survey_one(scene: Scene, workers: Workers) -> Surveyed:
-            scene = match_bands(scene, band_names, whose)
-            if is_shared:
-                return Surveyed.of(scene, granulation, self.workers)
-            return _as_one_task(workers, Surveyed.of, scene, granulation)
-
-        return self.each("Surveying", batch, survey_one)
+        return Surveyor(self.plan, self.cache, self.workers, self.progress)(batch)
 
     def plan_granules(self, batch: Batch[Surveyed], keep_cache: bool = True) -> GranulePlan:
         """Check the plan against the surveyed scenes, choose their granules, and make sure of the disk for them."""
@@ -232,7 +224,7 @@ class Mapper:
             raise ConfigError(
                 "features.texture: co-occurrence is measured within granules, so it needs granules.size above 1."
             )
-        vision = self._choose_vision(scenes[0].scene.band_names)
+        vision = self._choose_vision(scenes[0].scene.image_names)
         granulation = Granulation(cell_size, settings.granules.compactness, cooccurrence=cooccurrence, vision=vision)
         if size and cell_size < wanted:
             note = f"Granules shrank from {wanted**2} to {cell_size**2} pixels, so that each class has enough of them."
@@ -279,9 +271,3 @@ class Mapper:
 def _vision_of(batch: Batch[Planned]) -> Vision | None:
     """All scenes of a batch have the same."""
     return next(iter(batch.scenes.values())).store.tiling.granulation.vision
-
-
-def _as_one_task(workers: Workers, task: Callable[..., Result], *arguments: Any) -> Result:
-    result = workers.call(task, *arguments)
-    workers.on_progress(1)
-    return result

@@ -61,6 +61,13 @@ class Plan:
         return classes if isinstance(classes, int) else None
 
     @property
+    def has_layer_sites(self) -> bool:
+        """Whether a new fit has dates and layers as sites. A classifier or a pooling method weighs them as views."""
+        if self.settings.sites.by != "layers" or self.clustering is None:
+            return False
+        return bool(self.clustering.method.coupling) and not self.clustering.is_classifier(self.samples is not None)
+
+    @property
     def expected_classes(self) -> int:
         return self.known_classes or _CLASSES_IF_UNKNOWN
 

@@ -27,6 +27,7 @@ from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult
 from rsseg.scenes.scene import Scene
 from rsseg.sources.discover import find_sources
+from rsseg.stacks.stack import Stack
 
 
 def run(config: Config, progress: Progress, overwrite: bool = False, config_file: Path | None = None) -> RunResult:
@@ -47,7 +48,7 @@ def run(config: Config, progress: Progress, overwrite: bool = False, config_file
 def map_into(
     folder: OutputFolder,
     mapper: Mapper,
-    scenes: Batch[Scene],
+    scenes: Batch[Scene | Stack],
     config: Config,
     reference: OpenReference,
     overwrite: bool,

@@ -21,7 +21,7 @@ from shapely.affinity import affine_transform, translate
 from rsseg.config.credentials import display_name
 from rsseg.config.schema import Aoi
 from rsseg.core.grid import Box, Grid
-from rsseg.errors import InputError
+from rsseg.errors import InputError, OutsideAreaError
 from rsseg.io.crs import (
     DEGREES_EPSG,
     TURNS,
@@ -80,7 +80,7 @@ def locate(aoi: Aoi, grid: Grid, source: str) -> tuple[Box, Outline | None]:
         if not inside.is_empty:
             return _window_around(inside, source)
     likeliest = candidates[0]
-    raise InputError(
+    raise OutsideAreaError(
         f"`aoi` spans {describe_bounds(likeliest.polygons.bounds, likeliest.crs or grid.crs)} and does not meet "
         f"{source}, which is {describe_grid(grid)}. Check its CRS; a box runs west, south, east, north."
     )
@@ -90,7 +90,7 @@ def _window_around(polygons: Any, source: str) -> tuple[Box, Outline | None]:
     left, top, right, bottom = (math.ceil(round(edge, _EDGE_DECIMALS) - 0.5) for edge in polygons.bounds)
     window = Box(top, left, bottom, right)
     if window.is_empty:
-        raise InputError(f"`aoi` covers no pixel's centre in {source}. Give a larger area.")
+        raise OutsideAreaError(f"`aoi` covers no pixel's centre in {source}. Give a larger area.")
     centres = shapely.box(left + _ALMOST_HALF, top + _ALMOST_HALF, right - _ALMOST_HALF, bottom - _ALMOST_HALF)
     if polygons.covers(centres):
         return window, None

@@ -81,21 +81,28 @@ def as_stored(value: float, dtype: np.dtype[Any]) -> np.generic | None:
 
 
 def detect_fill(
-    read: Callable[[Box], NDArray[Any]], box: Box, dtype: str, declared: Sequence[float], is_masked: bool
+    read: Callable[[Box], NDArray[Any]],
+    box: Box,
+    dtype: str,
+    declared: Sequence[float],
+    is_masked: bool,
+    is_brief: bool = False,
 ) -> tuple[Fill, tuple[str, ...]]:
     """Look at a sample of `box` for undeclared fill; returns the rule, and notes on what was seen.
 
-    A border is looked for only in a file that says nothing of its fill, by a `declared` number or a mask.
+    A border is looked for only in a file that says nothing of its fill, by a `declared` number or a mask. A look that
+    `is_brief`, for one of many dates, keeps to the corners.
     """
     stored_type = np.dtype(dtype)
     can_hold_sentinels = stored_type.kind != "u" and stored_type.itemsize > 1
     declares_fill = is_masked or np.isfinite(declared).any()
-    if declares_fill and not can_hold_sentinels:
-        return Fill(), ()
+    if declares_fill and (is_brief or not can_hold_sentinels):
+        return Fill(can_hold_sentinels), ()
 
     border = None if declares_fill else _BorderEvidence(box, stored_type)
     seen: set[float] = set()
-    for patch in sorted({*next(sampling.rounds(box)), *sampling.rim_patches(box)}):
+    patches = sampling.corner_patches(box) if is_brief else {*next(sampling.rounds(box)), *sampling.rim_patches(box)}
+    for patch in sorted(patches):
         values = read(patch)
         if can_hold_sentinels:
             seen.update(_sentinels_in(values))

@@ -1,6 +1,6 @@
 """Reads a scene whose bands lie in one raster or several.
 
-`RasterScene.read` brings each layer to the scene's grid by nearest neighbour, and narrows the valid pixels in turn by
+`RasterScene.read` brings each band to the scene's grid by nearest neighbour, and narrows the valid pixels in turn by
 the area of interest, stored masks, fill, the user's mask and the quality band. `sources/assemble.py` builds the scene.
 """
 
@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.files import key_of
-from rsseg.core.grid import Box
+from rsseg.core.grid import Box, Grid
 from rsseg.io.raster import Raster
 from rsseg.scenes import sensors
-from rsseg.scenes.layers import AlignedReader, BandFile, Layer
 from rsseg.scenes.masks import Fill, clear_fill
 from rsseg.scenes.scene import Band, Pixels, Scene, working_dtype
+from rsseg.scenes.stored_bands import AlignedReader, BandFile, StoredBand
 
 if TYPE_CHECKING:
     from rsseg.scenes.aoi import Outline
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class RasterScene(Scene):
-    """A scene of layers, which are read through the chunk cache."""
+    """A scene whose bands are read through the chunk cache."""
 
-    layers: tuple[Layer, ...]
+    stored: tuple[StoredBand, ...]
     spares: tuple[BandFile, ...] = ()
     nodata: tuple[float, ...] | None = None
-    """Replaces every layer's own fill values."""
+    """Replaces every band's own fill values."""
     fill: Fill = Fill()  # noqa: RUF009 (immutable)
-    quality: Layer | None = None
+    quality: StoredBand | None = None
     mask: Raster | None = None
     outline: Outline | None = None
 
@@ -46,7 +46,7 @@ class RasterScene(Scene):
         inside = box.clipped(self.grid.box)
         # Zeroing memory would cost a tenth of a decode, so only boxes that need it pay.
         allocate = np.empty if inside == box else np.zeros
-        values = allocate((len(self.layers), *box.shape), self.dtype)
+        values = allocate((len(self.stored), *box.shape), self.dtype)
         valid = np.zeros(box.shape, bool)
         clouds = None if self.quality is None else np.zeros(box.shape, bool)
         if not inside.is_empty:
@@ -62,7 +62,7 @@ class RasterScene(Scene):
 
     def read_stored(self, box: Box) -> NDArray[Any]:
         """The values alone, of a box inside the grid."""
-        values = np.empty((len(self.layers), *box.shape), self.dtype)
+        values = np.empty((len(self.stored), *box.shape), self.dtype)
         self._read_values(box, values)
         return values
 
@@ -71,19 +71,19 @@ class RasterScene(Scene):
         return tuple(file.band for file in self.spares)
 
     def select(self, indices: Sequence[int]) -> Self:
-        offered: list[Layer | BandFile] = [*self.layers, *self.spares]
+        offered: list[StoredBand | BandFile] = [*self.stored, *self.spares]
         chosen = [offered[index] for index in indices]
-        layers = tuple(band if isinstance(band, Layer) else Layer.open(band) for band in chosen)
-        return replace(self, layers=layers, spares=(), **layer_fields(layers)).fingerprinted(self.fingerprint)
+        stored = tuple(band if isinstance(band, StoredBand) else StoredBand.open(band) for band in chosen)
+        return replace(self, stored=stored, spares=(), **band_fields(stored)).fingerprinted(self.fingerprint)
 
     def fingerprinted(self, base: str) -> Self:
         """This scene with a fingerprint of `base` and of all that decides its pixels."""
-        read_layers = [*self.layers, self.quality] if self.quality else self.layers
-        rasters = list({layer.raster.token: layer.raster for layer in read_layers}.values())
+        read_bands = [*self.stored, self.quality] if self.quality else self.stored
+        rasters = list({one.raster.token: one.raster for one in read_bands}.values())
         if self.mask is not None:
             rasters.append(self.mask)
         grid = self.grid
-        bands = [(layer.band, layer.number, layer.channel, layer.nodata, layer.alpha) for layer in self.layers]
+        bands = [(one.band, one.number, one.channel, one.nodata, one.alpha) for one in self.stored]
         files = [(raster.version, raster.grid.transform[:6]) for raster in rasters]
         control_points = [(point.x, point.y) for point in grid.gcps]
         place = (grid.box, grid.transform[:6], grid.crs and grid.crs.to_wkt(), control_points)
@@ -92,17 +92,16 @@ class RasterScene(Scene):
 
     def _read_inside(self, box: Box, values: NDArray[Any], valid: NDArray[np.bool_]) -> None:
         """Fill `values`, and narrow `valid` by all but the quality band."""
-        for reader, layers in self._read_values(box, values):
+        for reader, stored in self._read_values(box, values):
             reader.clear_uncovered(valid)
-            for number in {layer.channel.mask_band for layer in layers if layer.channel.mask_band}:
+            for number in {one.channel.mask_band for one in stored if one.channel.mask_band}:
                 valid &= reader.plane(number, masks=True) > 0
-            if layers[0].alpha:
-                valid &= reader.plane(layers[0].alpha) > 0
-        nodata = [layer.nodata if self.nodata is None else self.nodata for layer in self.layers]
+            if stored[0].alpha:
+                valid &= reader.plane(stored[0].alpha) > 0
+        nodata = [one.nodata if self.nodata is None else self.nodata for one in self.stored]
         clear_fill(valid, values, nodata, self.fill)
         if self.mask is not None:
-            marks = AlignedReader(self.mask, self.grid, box).plane(1)
-            valid &= (marks == 0) | np.isnan(marks)
+            valid &= is_unmasked(self.mask, self.grid, box)
 
     def _clear_clouds(self, box: Box, valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Narrow `valid` by the quality band, and return the pixels that only cloud made invalid."""
@@ -115,21 +114,27 @@ class RasterScene(Scene):
         valid &= ~cloud
         return cloud
 
-    def _read_values(self, box: Box, values: NDArray[Any]) -> list[tuple[AlignedReader, list[Layer]]]:
+    def _read_values(self, box: Box, values: NDArray[Any]) -> list[tuple[AlignedReader, list[StoredBand]]]:
         """Neighbouring bands of one file are decoded together."""
         runs = []
         first = 0
-        for _, run in groupby(self.layers, lambda layer: (layer.raster.token, layer.channel.dtype)):
-            layers = list(run)
-            reader = AlignedReader(layers[0].raster, self.grid, box)
-            numbers = [layer.number for layer in layers]
-            reader.read_into(values[first : first + len(layers)], numbers, scene_bytes=len(values) * values.itemsize)
-            runs.append((reader, layers))
-            first += len(layers)
+        for _, run in groupby(self.stored, lambda one: (one.raster.token, one.channel.dtype)):
+            stored = list(run)
+            reader = AlignedReader(stored[0].raster, self.grid, box)
+            numbers = [one.number for one in stored]
+            reader.read_into(values[first : first + len(stored)], numbers, scene_bytes=len(values) * values.itemsize)
+            runs.append((reader, stored))
+            first += len(stored)
         return runs
 
 
-def layer_fields(layers: Sequence[Layer]) -> dict[str, Any]:
-    """The fields of a scene that follow from its layers."""
-    dtype = np.result_type(*{layer.channel.dtype for layer in layers})
-    return {"bands": tuple(layer.band for layer in layers), "dtype": working_dtype(dtype)}
+def is_unmasked(mask: Raster, grid: Grid, box: Box) -> NDArray[np.bool_]:
+    """Where a user's mask, which is aligned with `grid`, leaves the pixels of `box`."""
+    marks = AlignedReader(mask, grid, box).plane(1)
+    return (marks == 0) | np.isnan(marks)
+
+
+def band_fields(stored: Sequence[StoredBand]) -> dict[str, Any]:
+    """The fields of a scene that follow from its stored bands."""
+    dtype = np.result_type(*{one.channel.dtype for one in stored})
+    return {"bands": tuple(one.band for one in stored), "dtype": working_dtype(dtype)}

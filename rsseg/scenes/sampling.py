@@ -25,11 +25,14 @@ _GOLDEN_RATIO = 0.618034
 _Place = tuple[int, int]
 
 
-def rounds(box: Box) -> Iterator[list[Box]]:
-    """Ever denser lattices of patches, which in the end cover `box` once. A small box takes a single round."""
+def rounds(box: Box, first: int | None = None) -> Iterator[list[Box]]:
+    """Ever denser lattices of patches, which in the end cover `box` once.
+
+    The first has about `first` patches. By default, a small box takes a single round.
+    """
     height, width = box.shape
     rows, columns = _patch_counts(box)
-    wanted = rows * columns if height * width <= SMALL_PIXELS else FIRST_PATCHES
+    wanted = first or (rows * columns if height * width <= SMALL_PIXELS else FIRST_PATCHES)
     seen: set[_Place] = set()
     while 2 * wanted < rows * columns:
         lattice = _lattice(box, wanted)
@@ -37,6 +40,11 @@ def rounds(box: Box) -> Iterator[list[Box]]:
         seen |= lattice
         wanted *= GROWTH
     yield _patches(box, set(product(range(rows), range(columns))) - seen)
+
+
+def corner_patches(box: Box) -> list[Box]:
+    last_row, last_column = (count - 1 for count in _patch_counts(box))
+    return _patches(box, set(product((0, last_row), (0, last_column))))
 
 
 def rim_patches(box: Box) -> list[Box]:

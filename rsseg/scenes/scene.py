@@ -28,6 +28,29 @@ class Band:
     """Other names that choose it, such as the sensor's `B04`."""
 
 
+class BandSet(NamedTuple):
+    """Bands that belong together. An image is one set, and a scene of dates and layers has one for each source."""
+
+    name: str
+    kind: str
+    """A layer's kind; or `season`, the components of the changes between dates."""
+    bands: range
+    presence: int | None = None
+    """The band that is 1 where this source saw the ground and 0 in its gaps; None if it cannot map ground alone."""
+    variance: float = 1.0
+    """How much it varies, beside the first set."""
+    series: int = 0
+    """The number of its source. The first is the scene's own image or dates."""
+    is_view: bool = True
+    """Methods see it."""
+    is_site: bool = False
+
+    @property
+    def is_guide(self) -> bool:
+        """Whether granules follow its edges."""
+        return self.series == 0 and not (self.is_site and self.bands.start)
+
+
 class Pixels(NamedTuple):
     """The values of a box, and which of them count."""
 
@@ -52,6 +75,8 @@ class Scene(ABC):
     """Changes whenever anything changes that `read` returns."""
     notes: tuple[str, ...] = ()
     """What the user should know of how it is read, such as an undeclared fill value."""
+    date: str | None = None
+    """As `core/dates.py` writes them."""
 
     @abstractmethod
     def read(self, box: Box) -> Pixels:
@@ -74,6 +99,21 @@ class Scene(ABC):
     def band_names(self) -> tuple[str, ...]:
         """The names of `bands`."""
         return tuple(band.name for band in self.bands)
+
+    @property
+    def band_sets(self) -> tuple[BandSet, ...]:
+        """The first is the image that stands for the scene, and begins with its first band."""
+        return (BandSet("image", "optical", range(len(self.bands))),)
+
+    @property
+    def image_names(self) -> tuple[str, ...]:
+        """The names of that image's bands."""
+        return self.band_names[: len(self.band_sets[0].bands)]
+
+    @property
+    def evidence_band(self) -> int | None:
+        """The band that holds the share of the dates and sensors that saw each pixel, if there are several."""
+        return None
 
 
 def working_dtype(stored: np.dtype[Any]) -> str:

@@ -42,7 +42,10 @@ class Survey:
 
 def survey(scene: Scene, workers: Workers | None = None) -> Survey:
     """As `sample_pixels`, but a scene with nothing to tell apart is refused."""
-    found = sample_pixels(scene, workers)
+    return require_variety(scene, sample_pixels(scene, workers))
+
+
+def require_variety(scene: Scene, found: Survey) -> Survey:
     if not found.values.size:
         raise InputError(_why_empty(scene, found))
     if not np.ptp(found.values, axis=1).any():

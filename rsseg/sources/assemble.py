@@ -9,22 +9,24 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rsseg.config.credentials import display_name
 from rsseg.config.schema import Aoi, ReadSettings
+from rsseg.core.dates import date_in, is_whole_date
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.io.crs import describe_grid, grids_overlap, is_georeferenced
+from rsseg.io.crs import describe_grid, is_georeferenced, share_ground
 from rsseg.io.raster import Raster
 from rsseg.io.resampling import is_aligned
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import choose
-from rsseg.scenes.layers import BandFile, Inventory, Layer, RasterOpener
 from rsseg.scenes.masks import as_stored, detect_fill
-from rsseg.scenes.raster_scene import RasterScene, layer_fields
+from rsseg.scenes.raster_scene import RasterScene, band_fields
+from rsseg.scenes.stored_bands import BandFile, Inventory, RasterOpener, StoredBand
 from rsseg.sources.source import Source
 
 if TYPE_CHECKING:
@@ -33,10 +35,10 @@ if TYPE_CHECKING:
 
 def assemble(source: Source, inventory: Inventory, settings: ReadSettings, open_raster: RasterOpener) -> RasterScene:
     """The scene of a source whose bands `inventory` lists."""
-    layers = tuple(Layer.open(file, open_raster) for file in _chosen_files(inventory, settings.bands, source))
-    _refuse_palettes(layers)
-    quality = Layer.open(inventory.quality, open_raster) if inventory.quality and source.cloud_mask else None
-    whole = _finest_grid(layers, quality)
+    stored = tuple(StoredBand.open(file, open_raster) for file in _chosen_files(inventory, settings.bands, source))
+    _refuse_palettes(stored)
+    quality = StoredBand.open(inventory.quality, open_raster) if inventory.quality and source.cloud_mask else None
+    whole = _finest_grid(stored, quality)
     window, outline = area_of(whole, settings.aoi, source)
     grid = whole if window == whole.box else whole.cropped(window)
     scene = RasterScene(
@@ -44,15 +46,16 @@ def assemble(source: Source, inventory: Inventory, settings: ReadSettings, open_
         source=source.origin,
         grid=grid,
         fingerprint="",
-        notes=inventory.notes + _choice_notes(inventory, layers, settings.bands or ()) + _grid_notes(grid),
-        layers=layers,
+        notes=inventory.notes + _choice_notes(inventory, stored, settings.bands or ()) + _grid_notes(grid),
+        stored=stored,
         spares=() if settings.bands else tuple(file for file in inventory.bands if file.is_spare),
         quality=quality,
-        mask=None if source.mask is None else _mask_on(grid, whole, source.mask),
+        mask=None if source.mask is None else mask_on(grid, whole, source.mask),
         outline=outline,
-        **layer_fields(layers),
+        date=source.date or inventory.date or stored[0].raster.date or _date_by_name(source),
+        **band_fields(stored),
     )
-    return _with_fill(scene, settings.nodata).fingerprinted(inventory.version)
+    return _with_fill(scene, settings.nodata, source.is_one_of_many).fingerprinted(inventory.version)
 
 
 def area_of(grid: Grid, aoi: Aoi | None, source: Source) -> tuple[Box, Outline | None]:
@@ -62,6 +65,13 @@ def area_of(grid: Grid, aoi: Aoi | None, source: Source) -> tuple[Box, Outline |
     from rsseg.scenes.aoi import locate  # imports shapely
 
     return locate(aoi, grid, source.origin)
+
+
+def _date_by_name(source: Source) -> str | None:
+    """A folder named for a year or a month is as likely the project's as the image's, so it needs a whole date."""
+    path = PurePath(source.origin)
+    of_folder = date_in(path.parent.name)
+    return date_in(path.name) or (of_folder if of_folder and is_whole_date(of_folder) else None)
 
 
 def _chosen_files(inventory: Inventory, choices: Sequence[int | str] | None, source: Source) -> list[BandFile]:
@@ -84,21 +94,21 @@ def _has_several_files(inventory: Inventory) -> bool:
     return len({file.location for file in inventory.bands}) > 1
 
 
-def _refuse_palettes(layers: Sequence[Layer]) -> None:
-    for layer in layers:
-        if layer.channel.colour == "palette":
+def _refuse_palettes(stored: Sequence[StoredBand]) -> None:
+    for one in stored:
+        if one.channel.colour == "palette":
             raise InputError(
-                f"{display_name(layer.raster.location)} is a palette image: its values are class or colour codes, not "
+                f"{display_name(one.raster.location)} is a palette image: its values are class or colour codes, not "
                 "measurements. Give the imagery itself; `rsseg assess` judges a class map."
             )
 
 
-def _choice_notes(inventory: Inventory, layers: Sequence[Layer], choices: Sequence[int | str]) -> tuple[str, ...]:
+def _choice_notes(inventory: Inventory, stored: Sequence[StoredBand], choices: Sequence[int | str]) -> tuple[str, ...]:
     """A number in `bands` is easily taken for the sensor's own band number."""
     numbered = [
-        f"{choice} is {layer.band.name} ({layer.band.aliases[0]})"
-        for choice, layer in zip(choices, layers, strict=False)
-        if isinstance(choice, int) and layer.band.aliases and sensors.band_code(layer.band.aliases[0])
+        f"{choice} is {one.band.name} ({one.band.aliases[0]})"
+        for choice, one in zip(choices, stored, strict=False)
+        if isinstance(choice, int) and one.band.aliases and sensors.band_code(one.band.aliases[0])
     ]
     if not numbered or not _has_several_files(inventory):
         return ()
@@ -111,8 +121,8 @@ def _grid_notes(grid: Grid) -> tuple[str, ...]:
     return () if grid.crs else ("It has no CRS, so areas are given in pixels and shares only.",)
 
 
-def _finest_grid(layers: Sequence[Layer], quality: Layer | None) -> Grid:
-    rasters = [layer.raster for layer in layers]
+def _finest_grid(stored: Sequence[StoredBand], quality: StoredBand | None) -> Grid:
+    rasters = [one.raster for one in stored]
     finest = min(rasters, key=lambda raster: abs(raster.grid.transform.determinant))
     grid = finest.grid
     if grid.transform.is_degenerate:
@@ -120,7 +130,7 @@ def _finest_grid(layers: Sequence[Layer], quality: Layer | None) -> Grid:
     if quality is not None:
         rasters.append(quality.raster)
     for raster in rasters:
-        if raster is not finest and not (_shares_ground(raster.grid, grid) and is_aligned(raster.grid, grid)):
+        if raster is not finest and not (share_ground(raster.grid, grid) and is_aligned(raster.grid, grid)):
             raise InputError(
                 "The bands of one scene must share a CRS and cover the same ground, but "
                 f"{display_name(raster.location)} is {describe_grid(raster.grid)} and "
@@ -129,14 +139,7 @@ def _finest_grid(layers: Sequence[Layer], quality: Layer | None) -> Grid:
     return grid
 
 
-def _shares_ground(raster: Grid, scene: Grid) -> bool:
-    """Without a georeference on both sides, only the same size says so."""
-    if is_georeferenced(raster) and is_georeferenced(scene):
-        return grids_overlap(raster, scene)
-    return raster.box == scene.box
-
-
-def _mask_on(grid: Grid, whole: Grid, location: str) -> Raster:
+def mask_on(grid: Grid, whole: Grid, location: str) -> Raster:
     """The mask, aligned with `grid`, which is the part of `whole` that is mapped."""
     mask = Raster.open(location)
     name = display_name(location)
@@ -146,7 +149,7 @@ def _mask_on(grid: Grid, whole: Grid, location: str) -> Raster:
     are_placed_alike = mask.grid.transform == whole.transform and mask.grid.crs == whole.crs
     if mask.grid.box == whole.box and (are_placed_alike or not are_placed):
         return replace(mask, grid=Grid(*whole.box.shape) if whole.gcps else whole)
-    if not _shares_ground(mask.grid, whole):
+    if not share_ground(mask.grid, whole):
         raise InputError(
             f"The mask {name} is {describe_grid(mask.grid)}, which does not meet the scene's {describe_grid(whole)}. "
             "Give this scene's own mask."
@@ -154,19 +157,19 @@ def _mask_on(grid: Grid, whole: Grid, location: str) -> Raster:
     return mask.warped(grid)
 
 
-def _with_fill(scene: RasterScene, nodata: float | str | None) -> RasterScene:
+def _with_fill(scene: RasterScene, nodata: float | str | None, is_brief: bool) -> RasterScene:
     if nodata is None:
-        return _with_detected_fill(scene)
+        return _with_detected_fill(scene, is_brief)
     if isinstance(nodata, str):  # "none"
         return replace(scene, nodata=())
     if math.isfinite(nodata) and as_stored(nodata, np.dtype(scene.dtype)) is None:
         note = f"`nodata: {nodata:g}` cannot occur in {scene.dtype} values, so the file's own fill applies."
-        return _with_detected_fill(replace(scene, notes=(*scene.notes, note)))
+        return _with_detected_fill(replace(scene, notes=(*scene.notes, note)), is_brief)
     return replace(scene, nodata=(nodata,))
 
 
-def _with_detected_fill(scene: RasterScene) -> RasterScene:
-    declared = [value for layer in scene.layers for value in layer.nodata]
-    is_masked = any(layer.alpha or layer.channel.mask_band for layer in scene.layers)
-    fill, notes = detect_fill(scene.read_stored, scene.grid.box, scene.dtype, declared, is_masked)
+def _with_detected_fill(scene: RasterScene, is_brief: bool) -> RasterScene:
+    declared = [value for one in scene.stored for value in one.nodata]
+    is_masked = any(one.alpha or one.channel.mask_band for one in scene.stored)
+    fill, notes = detect_fill(scene.read_stored, scene.grid.box, scene.dtype, declared, is_masked, is_brief)
     return replace(scene, fill=fill, notes=scene.notes + notes)

@@ -15,7 +15,7 @@ from pathlib import Path, PurePath
 from rsseg.config.credentials import display_name, is_remote
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import distinct, named_band
-from rsseg.scenes.layers import BandFile, Inventory
+from rsseg.scenes.stored_bands import BandFile, Inventory
 from rsseg.sources import landsat, sentinel2
 from rsseg.sources.archives import Package
 from rsseg.sources.geotiff import inventory_of

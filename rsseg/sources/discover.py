@@ -1,101 +1,95 @@
-"""Finds the scenes that the settings name, and opens each.
+"""Finds the scenes that the settings name, by their file names alone.
 
-`find_sources` expands `inputs` into one `Source` a scene, by file names alone. `open_scene` hands a source to its
-provider's module for an `Inventory` of its bands, from which `assemble` makes the scene. To add a provider, recognise
-its files in `_recognise` and call its reader in `_inventory_of`.
+`find_sources` expands `inputs` into one `Source` a scene, which `opening.py` opens. To add a provider, recognise its
+files in `_recognise`, and call its reader there.
 """
 
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import PurePath
 from urllib.parse import unquote
 
 from rsseg.config.credentials import display_name, is_remote
-from rsseg.config.schema import Input, InputSettings, ReadSettings
+from rsseg.config.schema import Image, Input, InputSettings
 from rsseg.core import limits
-from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
 from rsseg.io.datasets import FilePath
-from rsseg.io.raster import Raster
-from rsseg.scenes.layers import Inventory
-from rsseg.scenes.scene import Scene
-from rsseg.sources import band_files, geotiff, landsat, sentinel2, stac
-from rsseg.sources.archives import ARCHIVE, LANDSAT_METADATA, SENTINEL_METADATA, Package
-from rsseg.sources.assemble import area_of, assemble
+from rsseg.sources import band_files, landsat
+from rsseg.sources.archives import ARCHIVE, LANDSAT_METADATA, SENTINEL_METADATA
 from rsseg.sources.paths import Expander, require_existing
 from rsseg.sources.source import Source, with_unique_names
-
-__all__ = ["Source", "find_sources", "open_scene"]
 
 
 def find_sources(settings: InputSettings, *, skip: Iterable[FilePath] = ()) -> list[Source]:
     """One source a scene, in the order of `inputs`. No raster is opened and no URL fetched.
 
-    Globs and folders leave out the masks, the area of interest, and the folders and files of `skip`, for which a run
+    Globs and folders leave out the masks, the layers, the area of interest, and the folders and files of `skip`, for which a run
     gives its config's `non_inputs`.
     """
-    helpers = [settings.aoi and settings.aoi.path, *(entry.mask for entry in settings.inputs)]
+    images = [image for entry in settings.inputs for image in (entry, *(entry.dates or ()), *(entry.layers or ()))]
+    helpers = [settings.aoi and settings.aoi.path, *(image.mask for image in images)]
     helper_files = [location for location in helpers if location]
     for location in helper_files:
         require_existing(location)
-    expander = Expander([*skip, *helper_files])
-
-    # A shell expands `*_B?.TIF` into one input a file, so unnamed inputs with equal settings are looked at together.
-    groups: dict[Hashable, tuple[Input, list[str]]] = {}
-    order: dict[str, int] = {}
-    for position, entry in enumerate(settings.inputs):
-        key = position if entry.name or entry.bands else (entry.mask, entry.cloud_mask)
-        _, grouped = groups.setdefault(key, (entry, []))
-        for location in _locations_of(entry, expander):
-            grouped.append(location)
-            order.setdefault(location, len(order))
+    skipped = [*skip, *helper_files]
+    expander = Expander(skipped)
+    layers = [_images(entry.layers or (), expander) for entry in settings.inputs]
+    if layer_files := [layer.first_file for own in layers for layer in own]:
+        expander = Expander([*skipped, *layer_files])
 
     found = []
-    for entry, locations in groups.values():
-        found += _sources_of(entry, locations)
+    for position, source in _numbered_sources(settings.inputs, expander):
+        found.append(replace(source, layers=tuple(layers[position])))
     if len(found) > limits.MAX_SCENES:
         raise InputError(f"The inputs hold {len(found):,} scenes; the limit is {limits.MAX_SCENES:,}. Split the batch.")
-    found.sort(key=lambda source: order[source.first_file])
     return with_unique_names(found)
 
 
-def open_scene(source: Source, settings: ReadSettings) -> Scene:
-    """Read a source's metadata, and apply `bands`, `nodata`, `aoi` and the input's masks."""
-    open_raster = cache(Raster.open)
-
-    def window_of(grid: Grid) -> Box:
-        return area_of(grid, settings.aoi, source)[0]
-
-    try:
-        inventory = _inventory_of(source)
-        if inventory.sole_raster:
-            stack = geotiff.read_stack(open_raster(inventory.sole_raster), open_raster, window_of)
-            inventory = replace(stack, quality=inventory.quality or stack.quality)
-        return assemble(source, inventory, settings, open_raster)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {source.origin}: {error.strerror}. Check the path and its permissions."
-        ) from None
+def _images(entries: Sequence[Image], expander: Expander) -> list[Source]:
+    return [source for _, source in _numbered_sources(entries, expander)]
 
 
-def _inventory_of(source: Source) -> Inventory:
-    if source.kind == "raster":
-        return Inventory((), sole_raster=source.location)
-    if source.kind == "stac":
-        return stac.read_item(source.location)
-    if source.files:
-        return band_files.read_product(source.files, is_users_choice=source.kind == "named_bands")
-    package = Package.open(source.location)
-    if LANDSAT_METADATA.fullmatch(package.main_name):
-        return landsat.read_product(package)
-    if SENTINEL_METADATA.fullmatch(package.main_name):
-        return sentinel2.read_product(package)
-    return Inventory((), sole_raster=package.locate(package.main_name))
+def _numbered_sources(entries: Sequence[Image], expander: Expander) -> list[tuple[int, Source]]:
+    """In the entries' order, each with the position of an entry that gave it."""
+    found = []
+    # A shell expands `*_B?.TIF` into one input a file, so unnamed inputs with equal settings are looked at together.
+    groups: dict[Hashable, tuple[int, dict[str, tuple[int, int]]]] = {}
+    for position, entry in enumerate(entries):
+        if isinstance(entry, Input) and entry.dates:
+            found.append(((position, 0), position, _source_of_dates(entry, expander)))
+            continue
+        key = position if entry.name or entry.bands else entry.model_dump_json(exclude={"path"})
+        _, places = groups.setdefault(key, (position, {}))
+        for number, location in enumerate(_locations_of(entry, expander)):
+            places.setdefault(location, (position, number))
+    for position, places in groups.values():
+        sources = _sources_of(entries[position], list(places))
+        found += [(places[source.first_file], position, source) for source in sources]
+    return [(position, source) for _, position, source in sorted(found, key=lambda one: one[0])]
 
 
-def _locations_of(entry: Input, expander: Expander) -> list[str]:
+def _source_of_dates(entry: Input, expander: Expander) -> Source:
+    """Named after what its dates have in common. The entry's settings hold for each date that has none of its own."""
+    dates = [
+        replace(
+            date,
+            band_names=date.band_names or tuple(entry.band_names or ()),
+            layer_kind=date.layer_kind or entry.kind,
+            cloud_mask=date.cloud_mask and entry.cloud_mask,
+            is_one_of_many=True,
+        )
+        for date in _images(entry.dates or (), expander)
+    ]
+    start = os.path.commonprefix([date.origin for date in dates])  # noqa: RUF071 (shown with a star)
+    location = dates[0].location if len(dates) == 1 else f"{start}*"
+    name = dates[0].name if len(dates) == 1 else PurePath(f"{start}*").parent.name or "dates"
+    return Source(
+        entry.name or name, "dates", location, mask=entry.mask, is_named_by_user=bool(entry.name), dates=tuple(dates)
+    )
+
+
+def _locations_of(entry: Image, expander: Expander) -> list[str]:
     band_locations = list((entry.bands or {}).values())
     for location in band_locations:
         require_existing(location)
@@ -106,14 +100,29 @@ def _locations_of(entry: Input, expander: Expander) -> list[str]:
     return [str(path) for path in expander.expand(entry.path)]
 
 
-def _sources_of(entry: Input, locations: list[str]) -> list[Source]:
+def _sources_of(entry: Image, locations: list[str]) -> list[Source]:
     if entry.bands:
         sources = [band_files.named_source(entry.bands)]
     else:
         distinct = {location if is_remote(location) else os.path.realpath(location): location for location in locations}
         grouped, others = band_files.group(list(distinct.values()))
         sources = _without_repeats([*map(_recognise, others), *grouped])
-    sources = [replace(source, mask=entry.mask, cloud_mask=entry.cloud_mask) for source in sources]
+    if entry.date and len(sources) > 1:
+        raise InputError(
+            f"`date: {entry.date}` is given for {len(sources)} images, from {sources[0].origin} on. Give each an "
+            "entry with its own `date`, or leave it out."
+        )
+    sources = [
+        replace(
+            source,
+            mask=entry.mask,
+            cloud_mask=entry.cloud_mask,
+            band_names=tuple(entry.band_names or ()),
+            date=entry.date,
+            layer_kind=entry.kind,
+        )
+        for source in sources
+    ]
     if entry.name is None:
         return sources
     if len(sources) == 1:

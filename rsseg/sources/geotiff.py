@@ -7,7 +7,7 @@ each variable.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,8 +20,8 @@ from rsseg.errors import InputError
 from rsseg.io.raster import Channel, Raster
 from rsseg.scenes import sampling, sensors
 from rsseg.scenes.bands import common_name, distinct, named_band
-from rsseg.scenes.layers import BandFile, Inventory, RasterOpener
 from rsseg.scenes.scene import Band
+from rsseg.scenes.stored_bands import BandFile, Inventory, RasterOpener
 
 _PLACEHOLDER = re.compile(r"((band|layer|channel)[ _.]?\d+)?", re.I)
 _NOT_COLOURS = ("undefined", "gray", "grey", "alpha", "palette", "other_ir")
@@ -33,8 +33,10 @@ _ENVI_WAVELENGTH = re.compile(r"\s*\(?[\d.]+ \w+meters\)?$")
 """GDAL describes ENVI bands as "name (660 Nanometers)"."""
 
 
-def read_stack(raster: Raster, open_raster: RasterOpener, window_of: Callable[[Grid], Box]) -> Inventory:
-    """A raster's bands. `window_of` gives the part of a grid that will be mapped."""
+def read_stack(
+    raster: Raster, open_raster: RasterOpener, window_of: Callable[[Grid], Box], names: Sequence[str] = ()
+) -> Inventory:
+    """A raster's bands, under any `names` given. `window_of` gives the part of a grid that will be mapped."""
     if not raster.channels:
         return _variables(raster, open_raster)
     tagged = [number for number, channel in enumerate(raster.channels, 1) if number > 1 and _may_be_alpha(channel)]
@@ -48,6 +50,8 @@ def read_stack(raster: Raster, open_raster: RasterOpener, window_of: Callable[[G
         for number, channel in enumerate(raster.channels, 1)
         if number != alpha
     }
+    if names:
+        labels = dict(zip(labels, one_for_each(names, len(labels), raster), strict=True))
     is_described = any(sensors.band_code(label) and not _PLACEHOLDER.fullmatch(label) for label in labels.values())
     sensor = sensors.identify(Path(display_name(raster.location)).name, labels.values()) if is_described else None
     bands = distinct(
@@ -55,6 +59,16 @@ def read_stack(raster: Raster, open_raster: RasterOpener, window_of: Callable[[G
     )
     files = [BandFile(band, raster.location, number, alpha=alpha) for number, band in zip(labels, bands, strict=True)]
     return replace(inventory_of(files), notes=notes)
+
+
+def one_for_each(names: Sequence[str], count: int, raster: Raster) -> Sequence[str]:
+    """The user's `band_names`, if they are as many as the bands."""
+    if len(names) != count:
+        raise InputError(
+            f"{display_name(raster.location)} has {count} band(s), but `band_names` lists {len(names)}. "
+            "Give one name for each."
+        )
+    return names
 
 
 def inventory_of(files: list[BandFile]) -> Inventory:
@@ -101,15 +115,20 @@ def _is_alpha(raster: Raster, number: int, window: Box) -> bool:
     return True
 
 
-def _variables(container: Raster, open_raster: RasterOpener) -> Inventory:
-    """A netCDF or HDF5 file with a variable a band."""
+def variables_of(container: Raster, open_raster: RasterOpener) -> list[Raster]:
+    """Those of a netCDF or HDF5 file that are images: the largest."""
     rasters = [open_raster(location) for location in container.subdatasets[: limits.MAX_BANDS]]
     largest = max((raster.grid.box.shape for raster in rasters), key=math.prod, default=None)
-    layers = [raster for raster in rasters if raster.grid.box.shape == largest]
+    return [raster for raster in rasters if raster.grid.box.shape == largest]
+
+
+def _variables(container: Raster, open_raster: RasterOpener) -> Inventory:
+    """A netCDF or HDF5 file with a variable a band."""
+    layers = variables_of(container, open_raster)
     if not layers or any(len(raster.channels) != 1 for raster in layers):
         raise InputError(
             f"{display_name(container.location)} holds neither bands nor two-dimensional variables. "
-            "Save the bands to map as a GeoTIFF, or open it with xarray and call rsseg.segment."
+            "If it has a time axis, give it as `dates`; else save the bands to map as a GeoTIFF."
         )
     labels = [re.split("[:/]", raster.location)[-1] for raster in layers]
     sensor = sensors.identify(Path(container.location).name, labels)

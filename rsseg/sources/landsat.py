@@ -10,11 +10,12 @@ import re
 from collections import defaultdict
 
 from rsseg.config.credentials import display_name
+from rsseg.core.dates import date_in
 from rsseg.errors import InputError
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import named_band
-from rsseg.scenes.layers import BandFile, Inventory
 from rsseg.scenes.scene import Band
+from rsseg.scenes.stored_bands import BandFile, Inventory
 from rsseg.sources.archives import Package
 
 ID_LENGTH = len("LC08_L2SP_008059_20191201_20200825_02_T1")
@@ -90,9 +91,12 @@ def _inventory(package: Package, groups: Groups) -> Inventory:
     if not is_level2 and not any("REFLECTANCE_MULT_BAND_4" in group for group in groups.values()):
         notes.append("Its metadata gives no reflectance, so the values are radiance.")
     quality_name = contents.get("FILE_NAME_QUALITY_L1_PIXEL", "")
+    quality = None
     if quality_name and package.holds(quality_name):
-        return Inventory(tuple(files), BandFile(Band("qa_pixel"), package.locate(quality_name)), tuple(notes))
-    return Inventory(tuple(files), None, (*notes, "It has no QA_PIXEL file, so clouds are not masked."))
+        quality = BandFile(Band("qa_pixel"), package.locate(quality_name))
+    else:
+        notes.append("It has no QA_PIXEL file, so clouds are not masked.")
+    return Inventory(tuple(files), quality, tuple(notes), date=date_in(attributes.get("DATE_ACQUIRED", "")))
 
 
 def _band_key(code: str, contents: dict[str, str]) -> str | None:

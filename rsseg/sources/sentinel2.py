@@ -7,10 +7,11 @@ GDAL's own driver is not used, as it would read a missing band as zeros and skip
 import re
 from xml.etree.ElementTree import Element
 
+from rsseg.core.dates import date_in
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import named_band
-from rsseg.scenes.layers import BandFile, Inventory
 from rsseg.scenes.scene import Band
+from rsseg.scenes.stored_bands import BandFile, Inventory
 from rsseg.sources.archives import Package
 
 FILL = (0, 65535)
@@ -41,9 +42,12 @@ def read_product(package: Package) -> Inventory:
     )
     if all(file.is_spare for file in files):
         raise package.damaged("it lists no band files")
+    date = date_in(root.findtext(".//PRODUCT_START_TIME", ""))
     if "SCL" in paths and package.holds(paths["SCL"]):
-        return Inventory(files, BandFile(Band("scl"), package.locate(paths["SCL"])))
-    return Inventory(files, notes=("It has no SCL file, so clouds are not masked; give a `mask` if it has any.",))
+        return Inventory(files, BandFile(Band("scl"), package.locate(paths["SCL"])), date=date)
+    return Inventory(
+        files, notes=("It has no SCL file, so clouds are not masked; give a `mask` if it has any.",), date=date
+    )
 
 
 def _image_paths(root: Element) -> dict[str, str]:

@@ -13,9 +13,10 @@ from pathlib import PurePath
 from typing import Literal
 
 from rsseg.config.credentials import display_name
+from rsseg.config.schema import LayerKind
 from rsseg.errors import InputError
 
-Kind = Literal["raster", "named_bands", "band_files", "package", "stac"]
+Kind = Literal["raster", "named_bands", "band_files", "package", "stac", "dates"]
 
 MAX_NAME_BYTES = 150
 """Leaves room for suffixes below the 255 bytes that file systems allow."""
@@ -26,7 +27,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|compare|.*\.(yaml|
 
 @dataclass(frozen=True)
 class Source:
-    """Where a scene lies, and the masks that its entry in `inputs` asks for."""
+    """Where a scene lies, and what its entry in `inputs` says of it."""
 
     name: str
     """Once `find_sources` returns it: unique in a batch, and safe as a folder's name."""
@@ -38,6 +39,19 @@ class Source:
     mask: str | None = field(default=None, repr=False)
     cloud_mask: bool = True
     is_named_by_user: bool = False
+    band_names: tuple[str, ...] = ()
+    date: str | None = None
+    """The user's."""
+    layer_kind: LayerKind | None = None
+    is_one_of_many: bool = False
+    """It is one of a scene's dates."""
+    dates: tuple["Source", ...] = ()
+    layers: tuple["Source", ...] = ()
+
+    @property
+    def is_stack(self) -> bool:
+        """Whether it is more than one optical image."""
+        return bool(self.dates or self.layers) or self.layer_kind not in (None, "optical")
 
     @property
     def origin(self) -> str:

@@ -1,7 +1,7 @@
 """Lists the raster assets of a STAC item as bands, with the scale, offset and fill that the item states.
 
-`read_item` is the entry point, for STAC 1.1 and earlier. Where a catalog leaves out the calibration, that of the
-Sentinel-2 baseline or the Landsat level is used. It reads one item, and neither searches catalogs nor signs URLs.
+`read_items` is the entry point, for STAC 1.1 and earlier. Where a catalog leaves out the calibration, that of the
+Sentinel-2 baseline or the Landsat level is used. It neither searches catalogs nor signs URLs.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from rsseg.errors import InputError
 from rsseg.io import remote
 from rsseg.scenes import sensors
 from rsseg.scenes.bands import common_name, named_band
-from rsseg.scenes.layers import BandFile, Inventory
 from rsseg.scenes.scene import Band
+from rsseg.scenes.stored_bands import BandFile, Inventory
 from rsseg.sources import landsat, sentinel2
 from rsseg.sources.archives import read_metadata
 
@@ -39,25 +39,40 @@ _SENTINEL_OFFSET = -0.1
 _FIRST_BASELINE_WITH_OFFSET = 4
 
 
-def read_item(location: str) -> Inventory:
-    """The bands of the item in a JSON file or behind an HTTP URL."""
+def read_items(location: str) -> list[Inventory]:
+    """The bands of the item, or of each item of the saved search, in a JSON file or behind an HTTP URL."""
     from pystac import Item, STACError, STACTypeError
 
     if is_remote(location) and not remote.is_http(location):
         raise InputError(f"{display_name(location)}: STAC items are read from files and over HTTP. Download it first.")
     text = read_metadata(location)
     try:
-        inventory = _inventory(Item.from_dict(json.loads(text), migrate=False), location)
+        document = json.loads(text)
+        is_search = document["type"] == "FeatureCollection"
+        items = [Item.from_dict(one, migrate=False) for one in (document["features"] if is_search else [document])]
+        inventories = [
+            replace(_inventory(item, location), date=_date(item), name=item.id if is_search else None) for item in items
+        ]
     except (STACError, STACTypeError, ValueError, LookupError, TypeError, AttributeError):
         raise InputError(
-            f"{display_name(location)} is not a valid STAC item. "
-            "Give the JSON of one item, not a catalog or a search result."
+            f"{display_name(location)} is not a valid STAC item. Give the JSON of one item or of a search, "
+            "not a catalog."
         ) from None
-    if not inventory.bands and not inventory.sole_raster:
-        raise InputError(
-            f"The STAC item {display_name(location)} has no raster asset with bands. Give its files directly."
-        )
-    return inventory
+    if not inventories:
+        raise InputError(f"The STAC search {display_name(location)} holds no item. Search again.")
+    for inventory in inventories:
+        if not inventory.bands and not inventory.sole_raster:
+            which = f"{inventory.name} in " if inventory.name else ""
+            raise InputError(
+                f"The STAC item {which}{display_name(location)} has no raster asset with bands. "
+                "Give its files directly."
+            )
+    return inventories
+
+
+def _date(item: Item) -> str | None:
+    taken = item.datetime or item.common_metadata.start_datetime
+    return taken.date().isoformat() if taken else None
 
 
 def _inventory(item: Item, location: str) -> Inventory:

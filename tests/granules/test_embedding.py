@@ -29,6 +29,7 @@ from rsseg.pipeline.plan import Plan
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.run import _drop_unused_granules
 from rsseg.scenes.array import ArrayScene
+from rsseg.scenes.survey import survey
 from rsseg.terminal import TerminalProgress
 
 IMAGE = image_of(patches((243, 262), 4))
@@ -85,7 +86,8 @@ def weights(tmp_path):
 
 def planned(folder, cell_size=5, image=IMAGE, mask=None, vision=VISION):
     granulation = Granulation(cell_size, vision=vision)
-    surveyed = Surveyed.of(ArrayScene.of(image, mask=mask, nodata="none"), granulation)
+    scene = ArrayScene.of(image, mask=mask, nodata="none")
+    surveyed = Surveyed.of(scene, survey(scene), granulation)
     tiling = Tiling(surveyed.scene, surveyed.scaling, granulation)
     return Planned(surveyed, open_store(tiling, folder, surveyed.identity, surveyed.stretch))
 

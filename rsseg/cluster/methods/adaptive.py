@@ -11,7 +11,7 @@ Nothing is drawn at random, so the seed does not change the map.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
@@ -26,9 +26,10 @@ from rsseg.cluster.kernels import Views
 from rsseg.cluster.methods.base import FitResult, convergence
 from rsseg.cluster.methods.cmeans import EmbeddedSites, fit_cmeans
 from rsseg.cluster.methods.rare_covers import CLUSTERS_A_RARE_COVER, cheapest_merge, fine_clusters, rare_cover
+from rsseg.cluster.methods.sources import presence_rows, where_present
 from rsseg.cluster.mixture import KernelTerm, Mixture, adapt_sites, estimate
 from rsseg.cluster.points import Points, noise_covariance
-from rsseg.cluster.rules import Blend, Rule
+from rsseg.cluster.rules import Blend, Rule, WhereSeen, say_where_seen
 from rsseg.cluster.starts import split_partition
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ _LEAST_WON = 0.01
 """A cluster is idle if it wins less than this share of an even share."""
 _RESTARTS = 5
 """How often an idle cluster may start again."""
+_PROPOSING_SITES = 4
+"""Of many band or date sites, only so many offer clusters of their own, as each offer is refined at all."""
 
 
 class _Fit(NamedTuple):
@@ -250,22 +253,33 @@ def _fit_band_sites(points: Points, groups: Sequence[Views], clusters: int, sett
     """Collaboration in c-means sets the sites' shares. Then each refines their mean partition in its own features."""
     rng = np.random.default_rng(0)
     start = fit_cmeans([points], groups, clusters, settings, rng)
-    assert isinstance(start.shared, Blend)
-    shares = start.shared.shares.astype(points.values.dtype)
-    problems = [_Problem.of(points, views, clusters, settings) for views in groups]
+    blend = start.shared
+    assert isinstance(blend, Blend | WhereSeen)
+    rows = presence_rows(groups)
+    presences = points.padded_values[rows] if rows else np.ones((len(groups), 1), points.values.dtype)
+    says = say_where_seen(presences, blend.shares)
+    own_points = [where_present(points, views) for views in groups]
+    problems = [_Problem.of(own, views, clusters, settings) for own, views in zip(own_points, groups, strict=True)]
 
-    def refined(proposal: Rule) -> tuple[int, float, Blend]:
+    def mean(by_site: Iterable[NDArray]) -> NDArray:
+        return np.asarray(sum(say * own for say, own in zip(says, by_site, strict=True)))
+
+    def refined(proposal: Rule) -> tuple[int, float, Rule]:
         """With the number of clusters that win ground, which counts first, and the likelihood."""
         memberships = Points.of(proposal.memberships(points)).padded_values
         for _ in range(_REPAIR_STEPS):
             rules = [problem.rule(memberships) for problem in problems]
             scores = [problem.scores(rule) for problem, rule in zip(problems, rules, strict=True)]
-            memberships = np.tensordot(shares, [interval_softmax(own, (1.0,))[0] for own in scores], 1)
-        likelihood = np.tensordot(shares, scores, 1).max(0) @ points.padded_weights
+            memberships = mean(interval_softmax(own, (1.0,))[0] for own in scores)
+        likelihood = mean(scores).max(0) @ points.padded_weights
         winners = memberships[:, : points.count].argmax(0)
-        return len(np.unique(winners)), float(likelihood), Blend(tuple(rules), shares)
+        rule = (
+            replace(blend, alone=tuple(rules)) if isinstance(blend, WhereSeen) else replace(blend, rules=tuple(rules))
+        )
+        return len(np.unique(winners)), float(likelihood), rule
 
     # A class that only one site can see, such as water in the infrared, is lost in the mean; so each proposes too.
-    alone = [fit_adaptive([points], [views], clusters, settings, rng).shared for views in groups]
-    *_, rule = max(map(refined, [start.shared, *alone]), key=lambda result: result[:2])
+    loudest = np.sort(np.argsort(-says.mean(1), kind="stable")[:_PROPOSING_SITES])
+    alone = [fit_adaptive([own_points[site]], [groups[site]], clusters, settings, rng).shared for site in loudest]
+    *_, rule = max(settings.workers.map(refined, [blend, *alone]), key=lambda result: result[:2])
     return FitResult(rule, [], {key: value for key, value in start.record.items() if key != "objective"})

@@ -7,14 +7,15 @@ The table of methods imports the families, and `settings` imports the table. So 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rsseg.cluster.kernels import Views
+from rsseg.cluster.kernels import Embedded, Views
+from rsseg.cluster.methods.sources import JointViews, among_seen, presence_rows, with_gaps
 from rsseg.cluster.points import Points
-from rsseg.cluster.rules import Rule
+from rsseg.cluster.rules import Rule, WhereSeen
 from rsseg.cluster.samples import CrossValidation
 
 if TYPE_CHECKING:
@@ -37,9 +38,12 @@ class FitResult:
 
 def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings) -> FitResult:
     """Fit the method of `settings`. Several `groups` of features make band sites, which hold all the points each.
+    The sources of a scene of dates and layers are such sites only if they say so.
 
     A method with no coupling is given one site and one group, however many there are of either.
     """
+    if groups[0].source and not groups[0].source.is_site:
+        return _fit_sources(sites, groups, clusters, settings)
     has_band_sites = len(groups) > 1
     is_coupled = settings.method.coupling is not None
     if has_band_sites or not is_coupled:
@@ -47,6 +51,19 @@ def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int
     if has_band_sites and not is_coupled:
         groups = [Views.plain(len(sites[0].values))]
     return settings.method.fit(sites, groups, clusters, settings, np.random.default_rng(settings.seed))
+
+
+def _fit_sources(sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings) -> FitResult:
+    """A scene's dates and layers as one spectrum."""
+    sites = [among_seen(site, presence_rows(groups)) for site in sites]
+    points = Points.pooled(sites)
+    joint = JointViews.of(points, groups)
+    result = fit_clusters([joint.embedding(site) for site in sites], [joint.views], clusters, settings)
+    shared = with_gaps(Embedded(joint.embedding, result.shared), points, groups, settings.temperatures)
+    by_site: list[Rule] = [Embedded(joint.embedding, rule) for rule in result.by_site]
+    if isinstance(shared, WhereSeen):
+        by_site = [replace(shared, together=rule) for rule in by_site]
+    return replace(result, shared=shared, by_site=by_site)
 
 
 def convergence(movements: list[float], tolerance: float) -> dict[str, Any]:

@@ -23,12 +23,13 @@ from rsseg.cluster.collaboration import (
     shares_in_mean,
 )
 from rsseg.cluster.engine import Options, Prototypes, State, iterate, kernel_weights
-from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Kernel, Views
+from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Kernel, Views, prefixes_of
 from rsseg.cluster.methods.base import FitResult, convergence
 from rsseg.cluster.methods.large_data import default_dimensions, random_projection, shuffled_parts
 from rsseg.cluster.methods.rare_covers import with_rare_covers
+from rsseg.cluster.methods.sources import presence_rows, where_present
 from rsseg.cluster.points import Points
-from rsseg.cluster.rules import Blend, Merged, Rule
+from rsseg.cluster.rules import Blend, Merged, Rule, WhereSeen
 from rsseg.cluster.starts import best_start, iterate_with_reseeding
 from rsseg.cluster.sweep import Distance
 from rsseg.errors import ConfigError
@@ -96,11 +97,10 @@ def fit_cmeans(
 ) -> FitResult:
     """Several `groups` of features make band sites; otherwise each of `sites` is one."""
     _check_site_classes(settings.site_classes, len(sites), len(groups))
-    spaces = [EmbeddedSites(sites, views, settings, rng) for views in groups]
-    if len(spaces) > 1:
-        return _fit_band_sites(spaces, clusters, settings, rng)
+    if len(groups) > 1:
+        return _fit_band_sites(sites[0], groups, clusters, settings, rng)
 
-    (space,) = spaces
+    space = EmbeddedSites(sites, groups[0], settings, rng)
     if settings.method.projected and len(sites) == 1:
         space.sites = shuffled_parts(space.sites[0], clusters, rng, most=_DEALT_SITES)
     if len(space.sites) > 1 or settings.site_classes:
@@ -196,8 +196,10 @@ def _common_starts(
 
 
 def _fit_band_sites(
-    spaces: list[EmbeddedSites], clusters: int, settings: Settings, rng: np.random.Generator
+    points: Points, groups: Sequence[Views], clusters: int, settings: Settings, rng: np.random.Generator
 ) -> FitResult:
+    spaces = [EmbeddedSites([where_present(points, views)], views, settings, rng) for views in groups]
+    rows = presence_rows(groups)
     local_fits = [_fit_lone_site(space, clusters, settings, rng) for space in spaces]
     result = collaborate_on_bands(
         [space.sites[0] for space in spaces],
@@ -205,13 +207,18 @@ def _fit_band_sites(
         settings.collaboration,
         [space.options for space in spaces],
         with_squares=settings.method.coupling == "partition",
+        presences=points.padded_values[rows] if rows else None,
     )
     weights = {}
-    for number, (space, state) in enumerate(zip(spaces, result.states, strict=True), 1):
+    for prefix, space, state in zip(prefixes_of(groups), spaces, result.states, strict=True):
         for title, weight in space.weights_by_kernel(state.prototypes).items():
-            weights[f"group {number}: {title}"] = weight
+            weights[prefix + title] = weight
     rules = tuple(space.rule(rule) for space, rule in zip(spaces, result.rules, strict=True))
-    blend = Blend(rules, shares_in_mean(result.strengths))
+    shares = shares_in_mean(result.strengths)
+    blend: Rule = Blend(rules, shares)
+    if rows:
+        shares = shares * [views.source.weight for views in groups if views.source]
+        blend = WhereSeen(None, rules, np.array(rows), shares / shares.sum())
     return FitResult(blend, record=_record(result, settings, weights, spaces[0].notes))
 
 

@@ -10,13 +10,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rsseg.cluster.kernels import Views
 from rsseg.cluster.methods.base import FitResult, fit_clusters
+from rsseg.cluster.methods.sources import among_seen, groups_alone, presence_rows
 from rsseg.cluster.points import Points
-from rsseg.cluster.regression import fit_classifier
-from rsseg.cluster.rules import Merged, Rule
-from rsseg.cluster.samples import TrainingSamples
+from rsseg.cluster.regression import Classification, fit_classifier
+from rsseg.cluster.rules import Merged, Rule, WhereSeen, seen_by_all
+from rsseg.cluster.samples import CrossValidation, TrainingSamples
 
 if TYPE_CHECKING:
     from rsseg.cluster.settings import Settings
@@ -34,10 +36,32 @@ _LEAST_VOTE = 1e-12
 def fit_to_samples(
     sites: Sequence[Points], groups: Sequence[Views], samples: TrainingSamples, settings: Settings
 ) -> FitResult:
-    """One classifier for all sites, on all views."""
+    """One classifier for all sites, on all views; and if sources have gaps, one on each source's views alone."""
     unlabelled = Points.pooled(sites).thinned(_PRIOR_POINTS)
-    rule, weights, validation = fit_classifier(samples, groups, unlabelled, settings.temperatures)
-    return FitResult(rule, record={"kernel_weights": weights}, validation=validation)
+    rows = presence_rows(groups)
+    if len(rows) < 2:
+        rule, weights, validation = fit_classifier(samples, groups, unlabelled, settings.temperatures)
+        return FitResult(rule, record={"kernel_weights": weights}, validation=validation)
+
+    def fit_where_seen(own_groups: Sequence[Views]) -> tuple[NDArray, Classification]:
+        own_rows = presence_rows(own_groups)
+        is_seen = seen_by_all(samples.features, own_rows) == 1
+        # A class that they never saw can only be learnt from its filled values.
+        chosen = np.flatnonzero(is_seen | ~np.isin(samples.classes, samples.classes[is_seen]))
+        chosen = chosen[samples.take(chosen).interleaving()]
+        seen = among_seen(unlabelled, own_rows)
+        return chosen, fit_classifier(samples.take(chosen), own_groups, seen, settings.temperatures)
+
+    fits = list(settings.workers.map(fit_where_seen, [*(groups_alone(groups, row) for row in rows), groups]))
+    left_out = np.full((len(samples.classes), samples.classes.max() + 1), np.nan)
+    for chosen, fit in fits:
+        left_out[chosen] = fit.validation.memberships
+    *alone, together = (fit for _, fit in fits)
+    return FitResult(
+        shared=WhereSeen(together.rule, tuple(fit.rule for fit in alone), np.array(rows), np.ones(len(rows))),
+        record={"kernel_weights": together.weights},
+        validation=CrossValidation(samples.patches(), left_out),
+    )
 
 
 def fit_named_clusters(

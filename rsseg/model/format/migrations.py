@@ -106,8 +106,9 @@ _NORMALISATION = {
     "reflectance_tolerance": 0.7,
 }
 _CONSTANTS: dict[str, Json] = {
+    "model": {"layout": None},
     "radiometric_reference": {"parameters": _NORMALISATION},
-    "feature_space": {"steps": 2, "texture_own_weight": 0.4},
+    "feature_space": {"guide_groups": None, "presence_bands": [], "steps": 2, "texture_own_weight": 0.4},
     "band_group": {"squash": 1.3, "texture_squash": 0.6, "max_roughness": 10.0},
     "mixture": {"kernel_term": None},
     "smoothing": {"pixel_doubt": 0.0, "blend_pixels": 64, "least_blend_cells": 12},

@@ -13,7 +13,7 @@ from rsseg.cluster.engine import Prototypes
 from rsseg.cluster.gaussians import Gaussians
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap
 from rsseg.cluster.mixture import KernelTerm, Mixture
-from rsseg.cluster.rules import Anchoring, Blend, Merged
+from rsseg.cluster.rules import Anchoring, Blend, Merged, WhereSeen
 from rsseg.config.schema import LegendEntry
 from rsseg.core.legend import LandClass
 from rsseg.features.band_group import BandGroup
@@ -29,6 +29,8 @@ from rsseg.model.model import Adaptation, Model, SceneFit
 from rsseg.model.novelty import Novelty
 from rsseg.model.regions import RegionGrid, RegionPolygons
 from rsseg.model.smoothing import Smoothing
+from rsseg.stacks.layout import Layout, SeriesLayout
+from rsseg.stacks.levels import Levels
 
 CLASSES: dict[str, type] = {
     "model": Model,
@@ -65,7 +67,11 @@ CLASSES: dict[str, type] = {
     "embedding": Embedding,
     "feature_map": FeatureMap,
     "blend": Blend,
+    "where_seen": WhereSeen,
     "merged": Merged,
+    "layout": Layout,
+    "series": SeriesLayout,
+    "levels": Levels,
 }
 ATTRIBUTES = {("model", "legend"): "legend_entries"}
 """By tag and key, the attributes that are named otherwise than in the file."""

@@ -46,13 +46,14 @@ def one(tag: str) -> Record:
 VECTOR = Array(1)
 MATRIX = Array(2)
 INTEGERS = Array(1, is_integer=True)
-RULE = Record(("prototypes", "gaussians", "mixture", "kernel_classifier", "embedded", "blend", "merged"))
+RULE = Record(("prototypes", "gaussians", "mixture", "kernel_classifier", "embedded", "blend", "where_seen", "merged"))
 
 _MODEL: dict[str, dict[str, Kind]] = {
     "model": {
         "key": str,
         "settings": dict,
         "band_names": Many(str),
+        "layout": Maybe(one("layout")),
         "granulation": one("granulation"),
         "radiometry": one("radiometric_reference"),
         "feature_space": one("feature_space"),
@@ -189,6 +190,8 @@ _FEATURES: dict[str, dict[str, Kind]] = {
         "groups": Many(one("band_group")),
         "squared_edge": float,
         "wide_views": Many(Record(("averaged_view", "blurred_view", "composition_view", "vision_view"))),
+        "guide_groups": Maybe(int),
+        "presence_bands": Many(int),
         "steps": int,
         "texture_own_weight": float,
     },
@@ -244,7 +247,29 @@ _RULES: dict[str, dict[str, Kind]] = {
         "offset": VECTOR,
     },
     "blend": {"rules": Many(RULE), "shares": VECTOR},
+    "where_seen": {"together": Maybe(RULE), "alone": Many(RULE), "presence_rows": INTEGERS, "shares": VECTOR},
     "merged": {"rule": RULE, "shares": MATRIX},
 }
 
-RECORDS = _MODEL | _FEATURES | _RULES
+_STACKS: dict[str, dict[str, Kind]] = {
+    "layout": {"series": Many(one("series")), "has_sites": bool},
+    "series": {
+        "name": str,
+        "kind": str,
+        "can_map": bool,
+        "image_bands": Many(str),
+        "band_names": Many(str),
+        "dates": Many(str),
+        "labels": Many(str),
+        "levels": one("levels"),
+        "date_weights": VECTOR,
+        "means": VECTOR,
+        "season": MATRIX,
+        "loadings": MATRIX,
+        "season_variance": float,
+        "sites": MATRIX,
+    },
+    "levels": {"centre": VECTOR, "spread": VECTOR, "dark": VECTOR},
+}
+
+RECORDS = _MODEL | _STACKS | _FEATURES | _RULES

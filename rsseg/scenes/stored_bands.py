@@ -1,7 +1,7 @@
 """Says where a scene's bands are stored, and reads them onto its grid.
 
 Each provider lists its bands as an `Inventory` of `BandFile`s, in the same terms for a GeoTIFF, a satellite product or
-a STAC item. A chosen band is opened as a `Layer`, and an `AlignedReader` reads its pixels for a box of the scene.
+a STAC item. A chosen band is opened as a `StoredBand`, and an `AlignedReader` reads its pixels for a box of the scene.
 """
 
 from __future__ import annotations
@@ -56,10 +56,14 @@ class Inventory:
     """Changes with the source, where the band files' own versions would not."""
     sole_raster: str | None = field(default=None, repr=False)
     """Instead of `bands`: a raster whose own header must say what they are."""
+    date: str | None = None
+    """As the metadata has it."""
+    name: str | None = None
+    """Tells it from the others, where one file holds several images."""
 
 
 @dataclass(frozen=True)
-class Layer:
+class StoredBand:
     """One band of a raster whose header has been read."""
 
     band: Band
@@ -69,7 +73,7 @@ class Layer:
     alpha: int | None
 
     @classmethod
-    def open(cls, file: BandFile, open_raster: RasterOpener = Raster.open) -> Layer:
+    def open(cls, file: BandFile, open_raster: RasterOpener = Raster.open) -> StoredBand:
         """Join what the product says of a band with what its file says."""
         raster = open_raster(file.location)
         measured_count = sum(channel.colour != "alpha" for channel in raster.channels)

@@ -1,0 +1,151 @@
+"""Opens a `Source`: as a scene if it is one optical image, and else as a stack of its dates and layers.
+
+`open_scene` is the entry point. It hands each file to its provider's module for an `Inventory` of its bands, from which
+`assemble` makes an image. `bands` and `nodata` hold for a scene's own images, and not for its layers.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+
+from rsseg.config.schema import ReadSettings
+from rsseg.core.grid import Box, Grid
+from rsseg.core.workers import Workers
+from rsseg.errors import InputError, OutsideAreaError
+from rsseg.io.raster import Raster
+from rsseg.scenes.raster_scene import RasterScene
+from rsseg.scenes.scene import Scene
+from rsseg.scenes.stored_bands import Inventory, RasterOpener
+from rsseg.sources import band_files, geotiff, landsat, sentinel2, stac
+from rsseg.sources.archives import LANDSAT_METADATA, SENTINEL_METADATA, Package
+from rsseg.sources.assemble import area_of, assemble, mask_on
+from rsseg.sources.source import Source
+from rsseg.sources.time_axis import split_by_time
+from rsseg.stacks.layer import Layer, kind_of_bands
+from rsseg.stacks.stack import Stack, common_grid
+
+
+def open_scene(source: Source, settings: ReadSettings, workers: Workers | None = None) -> Scene | Stack:
+    """Read a source's metadata, and apply `bands`, `nodata`, `aoi` and the masks. `workers` share many dates."""
+    if not source.is_stack:
+        return _open_image(source, settings)
+    if source.dates:
+        dates, notes = _open_dates(source, settings, workers or Workers())
+    else:
+        dates, notes = [Layer.of(_open_image(source, settings), source.layer_kind or "optical")], []
+    layers = [layer for own in source.layers for layer in _open_layers(own)]
+
+    grid = common_grid(dates)
+    _, outline = area_of(grid, settings.aoi, source)
+    # An image's own mask is of its clouds, under which radar may see; that of a list of dates is the whole scene's.
+    mask = mask_on(grid, grid, source.mask) if source.mask and source.dates else None
+    return Stack.of(source.name, source.origin, grid, dates, layers, mask=mask, outline=outline, notes=notes)
+
+
+def holds_dates(source: Source) -> bool:
+    """Whether its one file holds several images, as a saved search or a time axis does."""
+    with _reading(source):
+        return len(_dated_inventories(source, cache(Raster.open))) > 1
+
+
+def _open_image(source: Source, settings: ReadSettings) -> RasterScene:
+    with _reading(source):
+        inventory, *others = _inventories(source)
+        if others:
+            raise InputError(
+                f"{source.origin} is a search with {1 + len(others)} items. Give it as `dates` for one map from "
+                "them all, or save each item by itself."
+            )
+        open_raster = cache(Raster.open)
+        return assemble(source, _with_bands(inventory, source, settings, open_raster), settings, open_raster)
+
+
+def _open_dates(source: Source, settings: ReadSettings, workers: Workers) -> tuple[list[Layer], list[str]]:
+    """Those that meet the area of interest, as a search finds others too; and a note on the rest."""
+    opened = [date for own in workers.map(partial(_open_each_date, settings), source.dates) for date in own]
+    dates = [date for date in opened if isinstance(date, Layer)]
+    outside = [date for date in opened if isinstance(date, OutsideAreaError)]
+    if not dates:
+        raise outside[0]
+    return dates, [f"{len(outside)} of its images lie outside `aoi`, and are left out."] if outside else []
+
+
+def _open_each_date(settings: ReadSettings, source: Source) -> list[Layer | OutsideAreaError]:
+    open_raster = cache(Raster.open)
+    dates: list[Layer | OutsideAreaError] = []
+    with _reading(source):
+        for listed in _dated_inventories(source, open_raster):
+            try:
+                inventory = _with_bands(listed, source, settings, open_raster)
+                kind = source.layer_kind or kind_of_bands([file.band.name for file in inventory.bands])
+                own = settings.model_copy(update={"bands": None, "nodata": None}) if kind == "radar" else settings
+                dates.append(Layer.of(assemble(_part_of(source, listed), inventory, own, open_raster), kind))
+            except OutsideAreaError as error:
+                dates.append(error)
+    return dates
+
+
+def _open_layers(source: Source) -> Iterator[Layer]:
+    """Whole, since resampling needs their pixels just outside the area of interest too. Radar may hold dates."""
+    kind = source.layer_kind or "other"
+    whole = ReadSettings()
+    source = replace(source, is_one_of_many=True)
+    if kind == "radar":
+        yield from (date for date in _open_each_date(whole, source) if isinstance(date, Layer))
+        return
+    image = _open_image(source, whole)
+    if kind != "optical":  # sea level, or any other 0, is a value
+        image = replace(image, fill=replace(image.fill, border=None), notes=())
+    yield Layer.of(image, kind)
+
+
+def _part_of(source: Source, inventory: Inventory) -> Source:
+    if inventory.name is None:
+        return source
+    return replace(source, name=inventory.name, location=f"{source.origin} ({inventory.name})", date=None)
+
+
+def _dated_inventories(source: Source, open_raster: RasterOpener) -> list[Inventory]:
+    if source.kind == "raster" and (
+        dates := split_by_time(open_raster(source.location), open_raster, source.band_names)
+    ):
+        return dates
+    return _inventories(source)
+
+
+def _inventories(source: Source) -> list[Inventory]:
+    if source.kind == "raster":
+        return [Inventory((), sole_raster=source.location)]
+    if source.kind == "stac":
+        return stac.read_items(source.location)
+    if source.files:
+        return [band_files.read_product(source.files, is_users_choice=source.kind == "named_bands")]
+    package = Package.open(source.location)
+    if LANDSAT_METADATA.fullmatch(package.main_name):
+        return [landsat.read_product(package)]
+    if SENTINEL_METADATA.fullmatch(package.main_name):
+        return [sentinel2.read_product(package)]
+    return [Inventory((), sole_raster=package.locate(package.main_name))]
+
+
+def _with_bands(inventory: Inventory, source: Source, settings: ReadSettings, open_raster: RasterOpener) -> Inventory:
+    """With the bands of its sole raster listed, if it has one."""
+
+    def window_of(grid: Grid) -> Box:
+        return area_of(grid, settings.aoi, source)[0]
+
+    if inventory.sole_raster is None:
+        return inventory
+    stack = geotiff.read_stack(open_raster(inventory.sole_raster), open_raster, window_of, source.band_names)
+    return replace(stack, quality=inventory.quality or stack.quality, date=inventory.date)
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {source.origin}: {error.strerror}. Check the path and its permissions."
+        ) from None

@@ -1,0 +1,242 @@
+"""A stack as a `Scene`: the bands of a `Layout`, with no gaps. The entry point is `compose`.
+
+Every pixel is composed by itself, so tiles need no halo, and each date is decoded once. The tiles are kept on disk as
+16-bit integers, and all later stages read those. Where a whole source is missing, as the optical dates are under a
+cloud that radar sees through, its bands are regressed on a source that is there. That only keeps granules from
+following the cloud's edge: the presence bands tell the methods not to rely on them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsseg.core.files import Json, key_of, replacing
+from rsseg.core.grid import Box
+from rsseg.errors import InputError
+from rsseg.scenes.raster_scene import RasterScene
+from rsseg.scenes.scene import BandSet, Pixels, Scene
+from rsseg.scenes.survey import Survey
+from rsseg.stacks.layout import Layout, SeriesLayout
+from rsseg.stacks.look import Look
+from rsseg.stacks.series import Completion, Cube
+from rsseg.stacks.stack import Series, Stack
+
+_LAYOUT = 1
+"""Rises whenever the same stack would give other files."""
+_NODATA = np.iinfo(np.int16).min
+_TILE_VALUES = 40_000_000
+"""Pixels times dates times bands, which bounds a worker's memory."""
+_TILE_SIDE = 512
+"""That of most files' blocks."""
+_LEAST_SHARED_POINTS = 100
+_OTHER_UNITS_RATIO = 30
+
+
+@dataclass(frozen=True)
+class _SeriesReader:
+    """Gives one series' bands: physical images and its season, and then its presences."""
+
+    layout: SeriesLayout
+    completion: Completion
+    outputs: NDArray
+    offsets: NDArray
+    counts: NDArray
+    """(row, date): from the trust in each date to the evidence, the presence, and each site's."""
+
+    @classmethod
+    def of(cls, layout: SeriesLayout, series: Series, sample: NDArray, source: str) -> Self:
+        completion = Completion.fit(series, sample, layout.levels)
+        _require_same_units(layout, series, completion, sample)
+        is_usable = completion.is_usable
+        onto = layout.onto_timeline(series, is_usable, source)
+        outputs, offsets = layout.outputs()
+        outputs = np.einsum("otb,td->odb", outputs.reshape(len(outputs), len(onto), -1), onto, optimize=True)
+        counts = np.vstack([np.full(len(is_usable), 1 / is_usable.sum()), np.ones(len(is_usable)), layout.sites @ onto])
+        arrays = (outputs.reshape(len(outputs), -1), offsets[:, None], counts)
+        return cls(layout, completion, *(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+    def __call__(self, cube: Cube) -> tuple[NDArray, NDArray]:
+        """The (band, pixel) outputs, and the (row, pixel) shares of `counts`."""
+        values = np.empty((len(self.outputs), cube.valid.shape[1]), np.float32)
+        shares = np.empty((len(self.counts), cube.valid.shape[1]), np.float32)
+        for pixels, standard, trust in self.completion.chunks(cube):
+            np.matmul(self.outputs, standard, out=values[:, pixels])
+            np.matmul(self.counts, trust, out=shares[:, pixels])
+        values += self.offsets
+        return values[:, : cube.count], np.minimum(shares[:, : cube.count], 1)
+
+    def physical(self, values: NDArray) -> list[NDArray]:
+        bands = len(self.layout.band_names)
+        end = len(values) - len(self.layout.season)
+        return [*(self.layout.levels.physical(values[row : row + bands]) for row in range(0, end, bands)), values[end:]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComposedScene(Scene):
+    stack: Stack = field(repr=False)
+    layout: Layout = field(repr=False)
+    readers: tuple[_SeriesReader, ...] = field(repr=False)
+    regressions: dict[tuple[int, int], NDArray] = field(repr=False)
+    """By the numbers of a missing series and of one that is there: (output, 1 + predictor) coefficients."""
+    folder: Path | None = None
+    """Where its tiles are kept."""
+
+    @property
+    def band_sets(self) -> tuple[BandSet, ...]:
+        return self.layout.band_sets
+
+    @property
+    def evidence_band(self) -> int | None:
+        return len(self.bands) - 1 if self.layout.has_evidence else None
+
+    def select(self, indices: Sequence[int]) -> Self:
+        raise NotImplementedError("the layout decides the bands")
+
+    def read(self, box: Box) -> Pixels:
+        values = np.full((len(self.bands), *box.shape), _NODATA, np.int16)
+        for tile in self.tiles(box):
+            shared = tile.clipped(box)
+            values[:, *shared.within(box)] = self._stored(tile)[:, *shared.within(tile)]
+        return Pixels(values, values[0] != _NODATA)
+
+    def tiles(self, touching: Box | None = None) -> list[Box]:
+        """They follow the first date's blocks, whether those are squares or strips."""
+        planes = max(len(series.layers) * len(series.layers[0].band_names) for series in self.stack.series)
+        pixels = _TILE_VALUES // max(planes, 8 * len(self.bands) // 2)
+        image = self.stack.series[0].layers[0].image
+        is_striped = isinstance(image, RasterScene) and image.stored[0].raster.is_striped
+        width = (
+            self.grid.width if is_striped else _TILE_SIDE * 2 ** int(np.clip(math.log(pixels / _TILE_SIDE**2, 4), 0, 1))
+        )
+        height = 2 ** int(math.log2(max(pixels // width, 1)))
+        return self.grid.box.tiles(min(height, 2 * _TILE_SIDE), width, touching)
+
+    def fill(self, tile: Box) -> None:
+        """Compose a tile and keep it, unless that is done already."""
+        if self._load(tile) is None:
+            with replacing(self._path(tile)) as partial, partial.open("wb") as file:
+                np.save(file, self._compose(tile))
+
+    def missing_bytes(self) -> int:
+        missing = [tile for tile in self.tiles() if not self._path(tile).exists()]
+        return sum(math.prod(tile.shape) for tile in missing) * len(self.bands) * np.int16().itemsize
+
+    def sources(self) -> list[Json]:
+        """Each date and layer, with the share of the scene that it sees, for reports."""
+        rows = []
+        for series, reader in zip(self.stack.series, self.readers, strict=True):
+            weights = reader.layout.date_weights @ reader.layout.onto_timeline(series, reader.completion.is_usable, "")
+            for layer, coverage, weight in zip(series.layers, reader.completion.coverage, weights, strict=True):
+                about = {"series": reader.layout.name, "name": layer.image.name, "kind": layer.kind}
+                rows.append(about | {"date": layer.image.date, "coverage_pct": 100 * coverage, "share": float(weight)})
+        return rows
+
+    def _path(self, tile: Box) -> Path:
+        assert self.folder, "it has no place on disk"
+        return self.folder / f"{tile.top}-{tile.left}.npy"
+
+    def _load(self, tile: Box) -> NDArray[np.int16] | None:
+        try:
+            return np.load(self._path(tile), mmap_mode="r") if self.folder else None
+        except (OSError, ValueError, EOFError):
+            return None
+
+    def _stored(self, tile: Box) -> NDArray[np.int16]:
+        kept = self._load(tile)
+        return self._compose(tile) if kept is None else kept
+
+    def _compose(self, tile: Box) -> NDArray[np.int16]:
+        is_wanted = self.stack.is_wanted(tile)
+        if not is_wanted.any():
+            return np.full((len(self.bands), *tile.shape), _NODATA, np.int16)
+        series = zip(self.readers, self.stack.series, strict=True)
+        stored = self._joined([reader(Cube.read(own, self.grid, tile)) for reader, own in series])
+        stored[0, ~is_wanted.ravel()] = _NODATA
+        return stored.reshape(-1, *tile.shape)
+
+    def _joined(self, parts: Sequence[tuple[NDArray, NDArray]]) -> NDArray[np.int16]:
+        """(band, pixel) as stored, from what the readers gave."""
+        is_there = [shares[1] > 0 for _, shares in parts]
+        mapping = [number for number, series in enumerate(self.layout.series) if series.can_map]
+        planes: list[NDArray] = []
+        for number, (reader, (values, shares)) in enumerate(zip(self.readers, parts, strict=True)):
+            is_missing = ~is_there[number]
+            for other in mapping:
+                if other != number and (places := np.flatnonzero(is_missing & is_there[other])).size:
+                    coefficients = self.regressions[number, other]
+                    values[:, places] = coefficients[:, :1] + coefficients[:, 1:] @ parts[other][0][:, places]
+                    is_missing[places] = False
+            planes += [plane for block in reader.physical(values) for plane in block]
+            if self.layout.has_presence(reader.layout):
+                planes += list(shares[2:] if len(shares) > 2 else shares[1:])
+        if self.layout.has_evidence:
+            planes.append(np.mean([parts[number][1][0] for number in mapping], axis=0))
+
+        stored = np.empty((len(planes), len(planes[0])), np.int16)
+        for target, plane, band in zip(stored, planes, self.bands, strict=True):
+            steps = (plane - np.float32(band.offset)) * np.float32(1 / band.scale)
+            target[:] = np.rint(steps.clip(_NODATA + 1, -_NODATA - 1, out=steps), out=steps)
+        stored[0, ~np.any([is_there[number] for number in mapping], axis=0)] = _NODATA
+        return stored
+
+
+def compose(look: Look, layout: Layout, folder_of: str | None = None) -> tuple[ComposedScene, Survey]:
+    """The scene, and its survey, for which nothing more is read. `folder_of` begins the name of its tiles' folder."""
+    stack = look.stack
+    readers = [
+        _SeriesReader.of(own, series, sample, stack.source)
+        for own, series, sample in zip(layout.series, stack.series, look.values, strict=True)
+    ]
+    parts = [reader(Cube.of_sample(sample)) for reader, sample in zip(readers, look.values, strict=True)]
+    arrays = [array.tobytes().hex() for reader in readers for array in (reader.outputs, reader.offsets)]
+    fingerprint = key_of(_LAYOUT, stack.fingerprint, layout.bands, arrays)
+    scene = ComposedScene(
+        name=stack.name,
+        source=stack.source,
+        grid=stack.grid,
+        bands=layout.bands,
+        dtype="int16",
+        fingerprint=fingerprint,
+        notes=stack.notes,
+        date=stack.date,
+        stack=stack,
+        layout=layout,
+        readers=tuple(readers),
+        regressions={
+            (number, other): _regression(parts[number], parts[other])
+            for number in range(len(parts))
+            for other, series in enumerate(layout.series)
+            if series.can_map and other != number
+        },
+        folder=Path(folder_of + key_of(stack.name, fingerprint)) if folder_of else None,
+    )
+    values = scene._joined(parts).astype(float)
+    return scene, Survey(values, look.valid_share, None, look.is_exact)
+
+
+def _regression(target: tuple[NDArray, NDArray], predictor: tuple[NDArray, NDArray]) -> NDArray[np.float32]:
+    """Standard values are 0 in the middle, which is all that can be said where two series barely meet."""
+    both = (target[1][1] > 0) & (predictor[1][1] > 0)
+    inputs = np.vstack([np.ones(both.sum()), predictor[0][:, both]])
+    ridge = _LEAST_SHARED_POINTS * np.eye(len(inputs))
+    return np.linalg.solve(inputs @ inputs.T + ridge, inputs @ target[0][:, both].T).T.astype(np.float32)
+
+
+def _require_same_units(layout: SeriesLayout, series: Series, completion: Completion, sample: NDArray) -> None:
+    """Values that far off would be clipped before normalisation could bring them to scale."""
+    values = np.abs(sample * completion.corrections[0, :, :, None])
+    if layout.kind != "optical" or not np.isfinite(values).any():
+        return
+    ratio = np.nanmean(values) / (np.abs(layout.levels.centre) + layout.levels.spread).mean()
+    if not 1 / _OTHER_UNITS_RATIO < ratio < _OTHER_UNITS_RATIO:
+        raise InputError(
+            f"The values of {series.layers[0].image.source} are about {ratio:.2g} times those that the classes are "
+            "fitted on, so it is in other units. Convert it to the same, or map it by itself."
+        )

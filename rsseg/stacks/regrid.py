@@ -1,0 +1,94 @@
+"""Reads any scene on another grid. The entry point is `read_on`.
+
+A scene whose pixels are the grid's own is only shifted. Any other is warped in memory after its masks have been
+applied, so that no cloud or fill value is blended into a valid pixel.
+"""
+
+import math
+
+import numpy as np
+from rasterio import warp
+from rasterio.enums import Resampling
+
+from rsseg.core.grid import Box, Grid
+from rsseg.io.crs import is_georeferenced, to_pixels
+from rsseg.io.resampling import ANY_PLANE, whole_pixel_shift
+from rsseg.scenes.scene import Pixels, Scene
+
+_MARGIN_PIXELS = 3
+"""What cubic interpolation reaches, and one more."""
+_MOST_VALUES = 8_000_000
+"""Of a much finer scene, no more are read at once."""
+_FINER = 1.3
+"""A scene with this many times as many pixels along a side is reduced rather than interpolated."""
+_LATTICE_SIDE = 9
+
+
+def read_on(scene: Scene, grid: Grid, box: Box, enlarging: Resampling, reducing: Resampling) -> Pixels:
+    """The pixels of a `box` of `grid`: as stored if the scene is only shifted, and else as float32."""
+    if not (is_georeferenced(scene.grid) and is_georeferenced(grid)):
+        return scene.read(box)
+    shift = whole_pixel_shift(scene.grid, grid) if _have_one_crs(scene.grid, grid) else None
+    if shift is not None:
+        return scene.read(box.moved(round(shift.f), round(shift.c)))
+
+    values = np.full((len(scene.bands), *box.shape), np.nan, np.float32)
+    resampling = reducing if pixels_a_pixel(scene.grid, grid) > _FINER else enlarging
+    under = window_of(grid, box, scene.grid).clipped(scene.grid.box)
+    pieces = math.ceil(math.sqrt(math.prod(under.shape) * len(values) / _MOST_VALUES)) or 1
+    for piece in box.tiles(*(math.ceil(side / pieces) for side in box.shape)):
+        source = window_of(grid, piece, scene.grid).grown(_MARGIN_PIXELS).clipped(scene.grid.box)
+        if not source.is_empty:
+            values[:, *piece.within(box)] = _warped(scene, source, grid.cropped(piece), resampling)
+    return Pixels(values, np.isfinite(values).all(0))
+
+
+def window_of(grid: Grid, box: Box, other: Grid) -> Box:
+    """The pixels of `other`, within it or beyond, that a `box` of `grid` covers."""
+    rows = np.linspace(box.top, box.bottom, _LATTICE_SIDE)
+    columns = np.linspace(box.left, box.right, _LATTICE_SIDE)
+    places = _in_other(grid, *(axis.ravel() for axis in np.meshgrid(columns, rows)), other)
+    places = places[np.isfinite(places).all(1)].round(3)
+    if not len(places):
+        return Box(0, 0, 0, 0)
+    left, top = np.floor(places.min(0)).astype(int).tolist()
+    right, bottom = np.ceil(places.max(0)).astype(int).tolist()
+    return Box(top, left, bottom, right)
+
+
+def pixels_a_pixel(other: Grid, grid: Grid) -> float:
+    """How many pixels of `other` lie along the side of one in the middle of `grid`."""
+    corners = _in_other(grid, grid.width / 2 + np.array([0, 1, 0]), grid.height / 2 + np.array([0, 0, 1]), other)
+    sides = corners[1:] - corners[0]
+    return math.sqrt(abs(np.linalg.det(sides))) if np.isfinite(sides).all() else 1.0
+
+
+def _in_other(grid: Grid, columns: np.ndarray, rows: np.ndarray, other: Grid) -> np.ndarray:
+    return to_pixels(np.array(grid.transform * (columns, rows), float).T, grid.crs, other)
+
+
+def _have_one_crs(first: Grid, second: Grid) -> bool:
+    return not (first.crs and second.crs) or first.crs == second.crs
+
+
+def _warped(scene: Scene, source: Box, target: Grid, resampling: Resampling) -> np.ndarray:
+    stored, valid = scene.read(source)
+    warped = np.full((len(stored), *target.box.shape), np.nan, np.float32)
+    if not valid.any():
+        return warped
+    source_crs = scene.grid.crs or target.crs or ANY_PLANE
+    warp.reproject(
+        np.where(valid, stored, np.nan).astype(np.float32),
+        warped,
+        src_transform=scene.grid.cropped(source).transform,
+        src_crs=source_crs,
+        src_nodata=np.nan,
+        dst_transform=target.transform,
+        dst_crs=target.crs or source_crs,
+        dst_nodata=np.nan,
+        resampling=resampling,
+        # Else GDAL widens its kernel by the ratio of the two windows, which differs from one box to the next.
+        XSCALE=1,
+        YSCALE=1,
+    )
+    return warped
