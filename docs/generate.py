@@ -16,7 +16,7 @@ INTRODUCTION = """\
 For completion in an editor, start the file with `# yaml-language-server: $schema=PATH/docs/config.schema.json`.
 `docs/generate.py` writes this page and that schema from the code.
 """
-SHORT_FOR_PATH = ("Input", "Aoi", "Samples", "Reference")
+SHORT_FOR_PATH = ("Input", "Image", "Aoi", "Samples", "Reference")
 
 
 def sections_in(annotation):
@@ -49,7 +49,9 @@ def tables(section, title):
         if isinstance(field.default, int | float | str | list) and field.default != []:
             default = f"`{json.dumps(field.default).replace(chr(34), '')}`"
         lines.append(f"| `{key}` | {described(shapes[key])} | {default} | {field.description} |")
-        below += [tables(inner, f"{title}.{key}".lstrip(".")) for inner in sections_in(field.annotation)]
+        # Dates and layers take the keys of an input, which are listed already.
+        inner_sections = [inner for inner in sections_in(field.annotation) if not issubclass(section, inner)]
+        below += [tables(inner, f"{title}.{key}".lstrip(".")) for inner in inner_sections]
     return "\n".join(lines + below)
 
 

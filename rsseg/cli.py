@@ -37,6 +37,7 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY.PATH=VALUE", help="Change one setting; may be repeated.")
 ]
 WorkerCount = Annotated[int | None, Option("--workers", min=1, help="Tasks run at once. Default: every core.")]
+AsDates = Annotated[bool, Option("--dates", help="The images are dates of one place, which give one map.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results of another fit.")]
 
 
@@ -69,9 +70,12 @@ def map_images(
     overrides: Overrides = None,
     workers: WorkerCount = None,
     overwrite: Overwrite = False,
+    as_dates: AsDates = False,
 ) -> None:
     """Map images with no config file."""
-    settings = {"inputs": images, "output": output, "clustering": {"classes": classes}}
+    from rsseg.config.load import inputs_of
+
+    settings = {"inputs": inputs_of(images, as_dates), "output": output, "clustering": {"classes": classes}}
     _run(settings, overrides, workers, overwrite)
 
 
@@ -83,9 +87,12 @@ def apply(
     overrides: Overrides = None,
     workers: WorkerCount = None,
     overwrite: Overwrite = False,
+    as_dates: AsDates = False,
 ) -> None:
     """Map images with the classes of a saved model."""
-    settings = {"inputs": images, "output": output, "model": model}
+    from rsseg.config.load import inputs_of
+
+    settings = {"inputs": inputs_of(images, as_dates), "output": output, "model": model}
     _run(settings, overrides, workers, overwrite)
 
 
@@ -145,13 +152,13 @@ def assess(
 
 
 @app.command()
-def info(images: Images, overrides: Overrides = None) -> None:
-    """Show what rsseg sees in images: bands, grid and valid share."""
+def info(images: Images, overrides: Overrides = None, as_dates: AsDates = False) -> None:
+    """Show what rsseg sees in images, or in a config's inputs: bands, grid, dates and valid share."""
     from rsseg.pipeline.inspect import descriptions
 
     described = 0
     failed = 0
-    for description in descriptions(images, overrides or ()):
+    for description in descriptions(images, overrides or (), as_dates):
         if isinstance(description, RssegError):
             print(f"Error: {description}", file=sys.stderr)
             failed += 1
@@ -163,11 +170,11 @@ def info(images: Images, overrides: Overrides = None) -> None:
 
 
 @app.command()
-def init(images: Images) -> None:
+def init(images: Images, as_dates: AsDates = False) -> None:
     """Print a commented config that fits these images."""
     from rsseg.pipeline.inspect import fitting_config
 
-    print(fitting_config(images), end="")
+    print(fitting_config(images, as_dates), end="")
 
 
 def _config(source: Path | dict[str, Any], overrides: list[str] | None, workers: int | None) -> "Config":

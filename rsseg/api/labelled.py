@@ -4,23 +4,22 @@ The granules go to a temporary folder, and the result is held in memory.
 """
 
 import tempfile
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rioxarray  # noqa: F401 (gives xarray its `.rio`)
 import xarray as xr
-from affine import Affine
 from numpy.typing import NDArray
 
+from rsseg.api.data_arrays import LayerArray, in_order, scene_of
 from rsseg.config.load import load_settings
-from rsseg.config.schema import Clustering, ImageSettings, ReadSettings
+from rsseg.config.schema import Clustering, ImageSettings
 from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers, start_workers
-from rsseg.errors import ConfigError, InputError
+from rsseg.errors import ConfigError
 from rsseg.io.cache import decoding_session
 from rsseg.model.legend import style
 from rsseg.model.painted import Painter
@@ -28,10 +27,8 @@ from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.mapper import Mapper
 from rsseg.pipeline.plan import Plan
 from rsseg.pipeline.progress import Progress
-from rsseg.scenes.array import ArrayScene
 
 _SECTIONS = ("bands", "nodata", "features", "granules", "sites", "samples", "model", "legend")
-_SPATIAL_NAMES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("row", "col"))
 _DEFAULT_CLASSES = 6
 
 
@@ -40,24 +37,24 @@ def segment(
     classes: int | str | None = None,
     *,
     mask: Any = None,
+    layers: Sequence[LayerArray] = (),
     workers: int | None = None,
     **settings: Any,
 ) -> xr.Dataset:
-    """Map an image with two spatial dimensions and at most one of bands, held in NumPy or Dask.
+    """Map an image with two spatial dimensions and perhaps one of bands and one of time, held in NumPy or Dask.
 
     `settings` are the keys of the config's `clustering` (such as `method` and `seed`), and its sections `bands`,
-    `nodata`, `features`, `granules`, `sites`, `samples`, `model` and `legend`. `mask` is False where to leave out.
+    `nodata`, `features`, `granules`, `sites`, `samples`, `model` and `legend`. `mask` is False where to leave out, on
+    all dates or on each. `layers` are more arrays on any grid, each alone or with its kind, as in `(dem, "terrain")`.
 
     Returns `landcover` (y, x), with 0 for nodata, and `membership` (class, y, x), with NaN for nodata. Both are in
     memory; a Dask array is computed tile by tile.
     """
     checked = _checked(classes, settings)
-    image = _bands_first(image)
-    if isinstance(mask, xr.DataArray):
-        mask = mask.transpose(*image.dims[-2:])
+    image = in_order(image)
     with tempfile.TemporaryDirectory() as cache, start_workers(workers) as pool, decoding_session():
         plan = Plan.of(checked)
-        scene = _scene_of(image, mask, checked)
+        scene = scene_of(image, mask, layers, checked)
         mapper = Mapper(plan, Path(cache), pool, Progress())
         batch, notes = mapper.plan_granules(mapper.survey(Batch({scene.name: scene})))
         model = plan.model or mapper.fit(mapper.training_set(mapper.granulate(batch)), plan.samples)
@@ -112,53 +109,3 @@ def _dataset(image: xr.DataArray, grid: Grid, legend: Legend, landcover: NDArray
         return result
     result = result.rio.set_spatial_dims(place[1], place[0]).rio.write_crs(grid.crs)
     return result.rio.write_transform(grid.transform)
-
-
-def _bands_first(image: xr.DataArray) -> xr.DataArray:
-    if not isinstance(image, xr.DataArray):
-        raise InputError(
-            f"segment() takes an xarray.DataArray, not a {type(image).__name__}; wrap an array in one, "
-            "or call a Dataset's .to_dataarray('band')."
-        )
-    place = next((pair for pair in _SPATIAL_NAMES if set(pair) <= set(image.dims)), image.dims[-2:])
-    image = image.transpose(..., *place)
-    image = image.squeeze([dim for dim in image.dims[:-2] if image.sizes[dim] == 1 and image.ndim > 3])
-    if image.ndim not in (2, 3):
-        raise InputError(
-            f"The image has the dimensions {image.dims}; select or stack them so that only (band, y, x) remain."
-        )
-    return image
-
-
-def _scene_of(image: xr.DataArray, mask: Any, reading: ReadSettings) -> ArrayScene:
-    rows, columns = image.dims[-2:]
-    placed = image.rio.set_spatial_dims(columns, rows, inplace=False)
-    has_coordinates = rows in image.coords and columns in image.coords
-    grid = Grid(
-        image.shape[-2],
-        image.shape[-1],
-        placed.rio.transform(recalc=True) if has_coordinates else Affine.identity(),
-        placed.rio.crs,
-    )
-    nodata = image.rio.nodata if reading.nodata is None else reading.nodata
-    scene = ArrayScene.of(
-        image.data, band_names=_band_names(image), grid=grid, nodata=nodata, mask=mask, bands=reading.bands
-    )
-    # rioxarray leaves these in the attributes where it has not applied them.
-    scale = float(image.attrs.get("scale_factor", 1))
-    offset = float(image.attrs.get("add_offset", 0))
-    return replace(scene, bands=tuple(replace(band, scale=scale, offset=offset) for band in scene.bands))
-
-
-def _band_names(image: xr.DataArray) -> list[str] | None:
-    if image.ndim == 2:
-        return None
-    labels = image[image.dims[0]].values
-    if all(isinstance(label, str) for label in labels.tolist()):
-        return list(labels)
-    names = image.attrs.get("long_name")
-    if not isinstance(names, tuple | list) or not all(names):
-        return None
-    if labels.dtype.kind == "i" and labels.min() >= 1 and labels.max() <= len(names):
-        return [names[number - 1] for number in labels]  # selecting bands does not select their names
-    return list(names) if len(names) == len(labels) else None

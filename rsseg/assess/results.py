@@ -6,7 +6,7 @@ Accuracies, shares, rates and coverage are in per cent. An undefined figure is N
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from rsseg.core.files import Json
 
@@ -186,6 +186,9 @@ class SceneDescription(TypedDict):
     bands: list[str]
     notes: list[str]
     cloud_pct: float | None
+    date: str | None
+    sources: list[dict[str, Any]]
+    """Each of its dates and layers, with its coverage and weight; none for a single image."""
 
 
 class LegendFit(TypedDict):

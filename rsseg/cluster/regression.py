@@ -35,8 +35,6 @@ _SHARED_NOISE = 0.2
 
 _FIRST_WEIGHTS = {"context": 0.5, "vision": 1.5}
 """Beside 1 for the other views. Learning starts here, and with few patches stays near."""
-_FIRST_LAYER_WEIGHT = 0.3
-"""That of a layer's views, beside those of the scene's own image."""
 _FIRST_SHARPNESS = 10.0
 _PRIOR_SPREAD = 0.5
 """The standard deviation of the prior on their logarithms..."""
@@ -114,7 +112,7 @@ def fit_classifier(
 
 
 def _first_weight(name: str, group: Views) -> float:
-    return _FIRST_WEIGHTS.get(name, 1) * (_FIRST_LAYER_WEIGHT if group.source and not group.source.is_own else 1)
+    return _FIRST_WEIGHTS.get(name, 1) * (group.source.weight if group.source else 1)
 
 
 def _prior_precision(groups: Sequence[Views]) -> NDArray:

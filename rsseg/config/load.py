@@ -70,6 +70,11 @@ def load_settings(kind: type[SectionType], source: ConfigSource, overrides: Sequ
         raise ConfigError(redact("\n".join(faults))) from None
 
 
+def inputs_of(images: Sequence[str], as_dates: bool) -> list[Any]:
+    """The `inputs` for images from the command line: a scene each, or the dates of one."""
+    return [{"dates": list(images)}] if as_dates else list(images)
+
+
 def load_section(section: type[SectionType], settings: Mapping[str, Any]) -> SectionType:
     """Validate a function's keyword arguments as one section of a config."""
     try:

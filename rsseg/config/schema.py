@@ -81,9 +81,9 @@ class Input(Image):
     """One entry of `inputs`: a scene, or a glob or folder of scenes."""
 
     dates: Images | None = None
-    """Images of one place, instead of `path`, which together give one map."""
+    """Images of one place that give one map together, instead of `path`. Each takes the keys above."""
     layers: Images | None = None
-    """Radar, terrain or other rasters to map it with, on any grid."""
+    """Radar, terrain or other rasters to map it with, on any grid. Each takes the keys above too."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -28,11 +28,12 @@ def starter_config(
     indices: Sequence[str] = (),
     notes: Sequence[str] = (),
     vision: Literal["on", "offered"] | None = None,
+    as_dates: bool = False,
 ) -> str:
     """YAML that runs as it stands, with the optional settings commented out.
 
     `inputs` are written as given. `indices` are those that the bands allow, and `notes` head the file as comments.
-    `vision` sets `features.vision`, or offers it among the optional settings.
+    `vision` sets `features.vision`, or offers it among the optional settings. `as_dates` makes one scene of all inputs.
     """
     paths = [redact(path) if is_remote(path) else path for path in inputs]
     lines = ["# Run with: rsseg run THIS_FILE"]
@@ -40,7 +41,12 @@ def starter_config(
         lines += [f"# {line}" for line in redact(note).splitlines()]
     if paths != list(inputs):
         lines.append("# Credentials were removed from the URLs; put them back before running.")
-    lines += ["", _line(("inputs",), "inputs:"), *(f"  - {_yaml(path)}" for path in paths)]
+    lines += ["", _line(("inputs",), "inputs:")]
+    if as_dates:
+        lines += [_line(("inputs", "dates"), "  - dates:"), *(f"      - {_yaml(path)}" for path in paths)]
+        lines.append(_line(("inputs", "layers"), "    # layers: [{path: dem.tif, kind: terrain}]"))
+    else:
+        lines += [f"  - {_yaml(path)}" for path in paths]
     lines += _setting(("output",), output)
     lines += _setting(("clustering",), {"classes": classes, "method": Config.model_fields["clustering"].default.method})
     features = {"indices": list(indices), "texture": True, "scale": "auto"}
@@ -61,7 +67,7 @@ def starter_config(
         "model": f"{output}/model.rsseg",
         "legend": [{"name": "Water", "color": "#1f78b4", "clusters": [1]}],
         "reference": {"path": "reference.tif", "areas": "official.csv"},
-        "products": ["report", "memberships", "polygons"],
+        "products": ["report", "memberships", "composite" if as_dates else "polygons"],
         "min_area_ha": 0.5,
         "compute": {"workers": 2},
     }

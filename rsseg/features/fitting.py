@@ -20,12 +20,15 @@ from rsseg.scenes.indices import bands_of_index
 from rsseg.scenes.scene import BandSet, Scene
 
 _VIEWS_OF_KIND = {
-    "season": {"spectrum", "near", "neighbours", "object", "context"},
-    "terrain": {"spectrum", "neighbours", "object"},
+    "season": {"spectrum", "near", "neighbours", "object"},
+    "terrain": {"spectrum"},
     "other": {"spectrum", "neighbours", "object"},
 }
 """Images have all views. The others have no texture to speak of, and each view costs time."""
 _COMPONENTS_OF_KIND = {"season": 2 * COMPONENTS, "other": 2 * COMPONENTS}
+_SEASON_WEIGHT = 2.0
+_LAYER_WEIGHT = 0.3
+"""Where a classifier starts to learn their views' weights, beside 1 for those of the scene's composite."""
 
 
 class FittedFeatures(NamedTuple):
@@ -52,7 +55,9 @@ def fit_features(
         components = None if clustering.method.projected else _COMPONENTS_OF_KIND.get(own.kind, COMPONENTS)
         seen = _where_seen(sample, own)
         group = BandGroup.fit(seen, bands, indices, limits, components, has_texture, own.kind)
-        fitted.append(group.against_noise(seen) if clustering.context and components else group)
+        # Neighbours differ in season where they are different fields, which is no noise.
+        is_whitened = clustering.context and components and own.kind != "season"
+        fitted.append(group.against_noise(seen) if is_whitened else group)
 
     if len(scene.band_sets) == 1:
         space = FeatureSpace.fit(sample, fitted, names_by_group)
@@ -63,10 +68,15 @@ def fit_features(
     views = []
     for own, rows in zip(sets, space.views, strict=True):
         presence = None if own.presence is None else space.presence_row(own.presence)
-        source = ViewSource(own.name, own.variance, presence, own.series == 0, own.is_site)
+        weight = _classifier_weight(own) if clustering.is_classifier(settings.samples is not None) else own.variance
+        source = ViewSource(own.name, weight, presence, own.series == 0, own.is_site)
         if own.is_view:
             views.append(rows._replace(source=source))
     return FittedFeatures(space, views)
+
+
+def _classifier_weight(own: BandSet) -> float:
+    return (_SEASON_WEIGHT if own.kind == "season" else 1) * (_LAYER_WEIGHT if own.series else 1)
 
 
 def _groups(scene: Scene, varies: NDArray, settings: MapSettings) -> tuple[list[BandSet], list[list[int]]]:

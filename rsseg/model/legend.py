@@ -20,6 +20,7 @@ from rsseg.errors import ConfigError, InputError
 from rsseg.labels.base import Labels
 from rsseg.model.colors import color_of_name, covers_of, natural_colors
 from rsseg.model.model import Model
+from rsseg.stacks.curves import class_curves
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Styling:
     class_of_cluster: tuple[int, ...]
     """For each of the model's clusters, its place in `legend`."""
     spectra: Json
-    """Each class's mean and spread by band, for the report."""
+    """Each class's mean and spread by band, and its curves over any dates, for the report."""
 
 
 def legend_of_clusters(spectra: NDArray, band_names: Sequence[str]) -> tuple[Legend, NDArray]:
@@ -155,4 +156,10 @@ def _merged_spectra(model: Model, class_of_cluster: Sequence[int]) -> Json:
     means, spreads = model.class_spectra
     mean = shares @ means
     variance = shares @ (spreads**2 + means**2) - mean**2
-    return {"bands": list(model.band_names), "mean": mean.tolist(), "spread": np.sqrt(variance.clip(0)).tolist()}
+    bands = len(model.layout.series[0].band_names if model.layout else model.band_names)
+    return {
+        "bands": list(model.band_names[:bands]),
+        "mean": mean[:, :bands].tolist(),
+        "spread": np.sqrt(variance[:, :bands].clip(0)).tolist(),
+        "curves": class_curves(model.layout, mean) if model.layout else [],
+    }

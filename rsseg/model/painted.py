@@ -21,6 +21,8 @@ class PaintedTile(NamedTuple):
     """(unit,): upper minus lower type-2 membership in the strongest class; 0 for type-1 methods."""
     granule_ids: NDArray[np.uint32]
     """(unit,): unique in the scene, from 1; 0 for unit 0."""
+    evidence: NDArray[np.float32] | None = None
+    """(unit,): the share of the scene's dates and sensors that saw it; None for a single image."""
 
 
 class Painter(Protocol):

@@ -38,6 +38,7 @@ _PIXELS_A_UNIT = 5
 _PIXELS_AT_ONCE = 16_384
 """Few enough for their features to stay in the processor's cache."""
 _LEAST_MEMBERSHIP = 1e-12
+_LEAST_EVIDENCE = 1e-3
 
 RegionShares = dict[int, NDArray]
 """Each nearby region's share in each unit; empty if one rule serves the whole scene."""
@@ -99,7 +100,8 @@ class ScenePainter:
         unit_of_pixel = cells_of(owners, size, tile, window)
 
         (granules,) = self.store.windows([window])
-        features = self.feature_space.features(self.fit.gain_offset.apply(granules))
+        granules = self.fit.gain_offset.apply(granules)
+        features = self.feature_space.features(granules)
         shares = self._region_shares(window)
         units = self._granule_units(features, shares, window)
 
@@ -119,12 +121,20 @@ class ScenePainter:
             is_lone = _are_lone(places, unit_of_pixel, clusters)
             unit_of_pixel.put(places[is_lone], hosts[is_lone])
         value_of_cluster = np.array([0, *(self.values[place] for place in self.class_of_cluster)], np.uint8)
+        memberships = units.memberships
+        evidence = None
+        if (band := tiling.scene.evidence_band) is not None:
+            of_granules = granules.mean[band].ravel().clip(_LEAST_EVIDENCE, 1)
+            evidence = np.concatenate([of_granules, of_granules.take(hosts - 1)])
+            # Filled gaps are guesses, so they must not make a class look certain. The strongest stays the strongest.
+            memberships = memberships ** np.sqrt(evidence)
         return PaintedTile(
             unit_of_pixel=np.ascontiguousarray(unit_of_pixel[: box.shape[0], : box.shape[1]]),
             values=value_of_cluster.take(clusters),
-            memberships=self._class_memberships(units.memberships),
+            memberships=self._class_memberships(memberships),
             interval_widths=widths,
             granule_ids=np.insert(units.granule_ids, 0, 0),
+            evidence=None if evidence is None else np.insert(evidence, 0, 0),
         )
 
     def _granule_units(self, features: GranuleFeatures, shares: RegionShares, window: Box) -> _Units:

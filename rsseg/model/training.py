@@ -110,7 +110,9 @@ def _cluster(
     training: TrainingSet, samples: Labels | None, settings: MapSettings, clustering: Settings, workers: Workers
 ) -> _Clustered:
     sites = [site.points for site in training.sites]
-    views = weighed(Points.pooled(sites), training.views) if training.views[0].source else training.views
+    views = training.views
+    if views[0].source and not clustering.is_classifier(samples is not None):
+        views = weighed(Points.pooled(sites), views)
     classes = settings.clustering.classes
     if samples is None:
         return _Clustered(fit_counted(sites, views, classes or "auto", clustering), views, None, None, [])

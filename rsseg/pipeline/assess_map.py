@@ -100,6 +100,8 @@ def _report(classes: RasterLabels, legend: Legend, reference: OpenReference, wor
             "bands": [],
             "notes": list(classes.notes),
             "cloud_pct": None,
+            "date": None,
+            "sources": [],
         },
         **assessment,
         "legend_fit": None,

@@ -24,6 +24,7 @@ from rsseg.pipeline.result import RunResult
 from rsseg.pipeline.run import map_into
 from rsseg.products.report.comparison import Trial, write_comparison
 from rsseg.sources.discover import find_sources
+from rsseg.stacks.stack import Stack
 
 _USUAL_METHODS = ("adaptive", "smkcfcm", "it2fcm", "fcm", "kmeans", "gmm")
 
@@ -66,8 +67,11 @@ def compare(
             raise next(outcome for outcome in outcomes if isinstance(outcome, RssegError))
         shown = next(iter(results[0].maps))
         trials = [_trial(trial, outcome, shown) for trial, outcome in zip(configs, outcomes, strict=True)]
+        scene = scenes.scenes[shown]
+        if isinstance(scene, Stack):
+            scene = mappers[0].survey(scenes).scenes[shown].scene
         with folder.scratch() as staged:
-            files = [folder.path / path.name for path in write_comparison(staged, trials, scenes.scenes[shown])]
+            files = [folder.path / path.name for path in write_comparison(staged, trials, scene)]
             folder.publish(Record("comparison", "written anew each time"), staged)
     failures = {name: cause for result in results for name, cause in result.failures.items()}
     return Comparison(trials, failures, files)

@@ -10,20 +10,24 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rsseg.assess.pixel_area import pixel_areas
-from rsseg.config.load import load_settings
+from rsseg.config.load import inputs_of, load_settings
 from rsseg.config.schema import DraftConfig, InputSettings
 from rsseg.config.template import starter_config
 from rsseg.core.grid import Grid
+from rsseg.core.workers import Workers
 from rsseg.errors import InputError
 from rsseg.granules import network
 from rsseg.io.cache import decoding_session
-from rsseg.io.crs import bounds_of, crs_name, is_georeferenced
+from rsseg.io.crs import bounds_of, crs_name, is_georeferenced, share_ground
 from rsseg.scenes.bands import listing, shared_band_names
 from rsseg.scenes.indices import possible_indices
 from rsseg.scenes.scene import Scene
 from rsseg.scenes.survey import Survey, survey
 from rsseg.sources.discover import find_sources
-from rsseg.sources.opening import open_scene
+from rsseg.sources.opening import holds_dates, open_scene
+from rsseg.sources.source import Source
+from rsseg.stacks.look import look_at
+from rsseg.stacks.stack import Stack
 
 _PERCENTILES = {"2%": 2, "median": 50, "98%": 98}
 _LABEL_WIDTH = 8
@@ -31,26 +35,37 @@ _VISION_PIXEL_M = 3
 """Finer pixels show the shapes of trees, roofs and roads, which a model of photographs can tell apart."""
 
 
-def descriptions(images: Sequence[str], overrides: Sequence[str]) -> Iterator[str | InputError]:
-    """For each scene, its description or the reason that it cannot be read. Any of a run's keys may be overridden."""
-    settings = load_settings(DraftConfig, {"inputs": list(images)}, overrides)
+def descriptions(images: Sequence[str], overrides: Sequence[str], as_dates: bool = False) -> Iterator[str | InputError]:
+    """For each scene, its description or the reason that it cannot be read. Any of a run's keys may be overridden.
+
+    A config file stands for its inputs.
+    """
+    is_config = len(images) == 1 and images[0].lower().endswith((".yaml", ".yml"))
+    given = images[0] if is_config else {"inputs": inputs_of(images, as_dates)}
+    settings = load_settings(DraftConfig, given, overrides)
     with decoding_session():
         for source in find_sources(settings, skip=settings.non_inputs):
             try:
-                scene = open_scene(source, settings)
-                yield describe(scene, survey(scene))
+                scene = open_scene(source if is_config else _with_own_dates(source), settings)
+                yield describe_stack(scene) if isinstance(scene, Stack) else describe(scene, survey(scene))
             except InputError as error:
                 yield error
 
 
-def fitting_config(images: Sequence[str]) -> str:
+def fitting_config(images: Sequence[str], as_dates: bool = False) -> str:
     """A commented config that offers the bands and indices that these images share."""
-    settings = load_settings(InputSettings, {"inputs": list(images)})
+    settings = load_settings(InputSettings, {"inputs": inputs_of(images, as_dates)})
     with decoding_session():
-        scenes = [open_scene(source, settings) for source in find_sources(settings)]
+        sources = find_sources(settings)
+        if not as_dates and len(sources) == 1 and _with_own_dates(sources[0]).dates:
+            return fitting_config(images, as_dates=True)
+        opened = [open_scene(source, settings) for source in sources]
+    scenes = [one.series[0].layers[0].image if isinstance(one, Stack) else one for one in opened]
     band_names = shared_band_names(scenes)
-    found = f"Found {len(scenes)} scene(s): {listing([scene.name for scene in scenes])}"
-    notes = [found, *scenes[0].notes]
+    found = f"Found {len(scenes)} scene(s): {listing([scene.name for scene in opened])}"
+    notes = [found, *opened[0].notes]
+    if len(scenes) > 1 and all(share_ground(scene.grid, scenes[0].grid) and scene.date for scene in scenes):
+        notes.append("They are dates of one place, and each gets a map. For one map from all, use rsseg init --dates.")
     suits_vision = all(_suits_vision(scene.grid) for scene in scenes)
     has_vision = suits_vision and network.is_installed()
     if suits_vision:
@@ -61,6 +76,7 @@ def fitting_config(images: Sequence[str]) -> str:
         band_names,
         indices=possible_indices(band_names),
         notes=notes,
+        as_dates=as_dates,
         vision="on" if has_vision else "offered" if suits_vision else None,
     )
 
@@ -76,13 +92,45 @@ def describe(scene: Scene, found: Survey) -> str:
         *_georeference(grid),
         ("valid", f"{about}{found.valid_share:.1%}{count}"),
     ]
+    if scene.date:
+        facts.append(("date", scene.date))
     if found.cloud_share is not None:
         facts.append(("clouds", f"{about}{found.cloud_share:.1%} of the imaged pixels, masked with their shadows"))
     if scene.spare_bands:
         facts.append(("unused", f"{listing([band.name for band in scene.spare_bands])} (choose them with `bands`)"))
     facts += [("note", note) for note in scene.notes]
-    lines = [f"  {label:<{_LABEL_WIDTH}}{text}" for label, text in facts]
-    return "\n".join([scene.name, *lines, "", *_band_table(scene, found)])
+    return "\n".join([scene.name, *_labelled(facts), "", *_band_table(scene, found)])
+
+
+def describe_stack(stack: Stack) -> str:
+    """As `describe`, with a row for each date and layer."""
+    look = look_at(stack, Workers())
+    grid = stack.grid
+    facts = [
+        ("source", stack.source),
+        ("size", f"{grid.width} x {grid.height} pixels"),
+        *_georeference(grid),
+        ("valid", f"{'' if look.is_exact else 'about '}{look.valid_share:.1%}, on at least one date"),
+        *(("note", note) for note in stack.notes),
+    ]
+    rows = [["date", "kind", "sees", "name", "bands"]]
+    for series, values in zip(stack.series, look.values, strict=True):
+        for layer, own in zip(series.layers, values, strict=True):
+            name = " + ".join(tile.image.name for tile in (layer, *layer.neighbours))
+            seen = f"{np.isfinite(own[0]).mean():.0%}"
+            rows.append([layer.image.date or "-", layer.kind, seen, name, listing(layer.band_names)])
+    return "\n".join([stack.name, *_labelled(facts), "", *_aligned(rows)])
+
+
+def _with_own_dates(source: Source) -> Source:
+    """A lone file that holds many dates is shown as the one scene that they make."""
+    if source.is_stack or not holds_dates(source):
+        return source
+    return Source(source.name, "dates", source.location, dates=(source,))
+
+
+def _labelled(facts: Sequence[tuple[str, str]]) -> list[str]:
+    return [f"  {label:<{_LABEL_WIDTH}}{text}" for label, text in facts]
 
 
 def _suits_vision(grid: Grid) -> bool:
@@ -119,5 +167,9 @@ def _band_table(scene: Scene, found: Survey) -> list[str]:
         if not np.ptp(stored):
             remarks.append("constant")
         rows.append([str(number), band.name, *(f"{level:.5g}" for level in levels), ", ".join(remarks)])
+    return _aligned(rows)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -50,6 +50,7 @@ from rsseg.products.base import MAP_FILE, RunResults, SceneJob, SceneResult
 from rsseg.products.catalogue import REPORT_FILE, run_products, scene_products
 from rsseg.products.rasters import write_maps
 from rsseg.products.tables import write_changes, write_summary, write_tables
+from rsseg.stacks.composed import ComposedScene
 from rsseg.version import __version__
 
 CONFIG_FILE = "config.yaml"
@@ -259,9 +260,11 @@ class Delivery:
                 "width": scene.grid.width,
                 "height": scene.grid.height,
                 "crs": crs_name(scene.grid.crs) if scene.grid.crs else None,
-                "bands": list(scene.band_names),
+                "bands": list(scene.image_names),
                 "notes": list(scene.notes),
                 "cloud_pct": None if surveyed.cloud_share is None else 100 * surveyed.cloud_share,
+                "date": scene.date,
+                "sources": scene.sources(fit.get("source_weights", {})) if isinstance(scene, ComposedScene) else [],
             },
             **assessment,
             "legend_fit": findings["legend_fit"],

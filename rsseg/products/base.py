@@ -129,7 +129,7 @@ class RasterProduct(SceneProduct):
     scale: ClassVar[float] = 1.0
 
     @abstractmethod
-    def band_names(self, legend: Legend) -> tuple[str, ...]:
+    def band_names(self, job: SceneJob) -> tuple[str, ...]:
         """The description of each band."""
 
     @abstractmethod
@@ -138,9 +138,7 @@ class RasterProduct(SceneProduct):
 
     def raster(self, job: SceneJob) -> TiledRaster:
         """The product's tiles in scratch."""
-        return job.raster(
-            self.name, self.band_names(job.legend), dtype=self.dtype, nodata=self.nodata, scale=self.scale
-        )
+        return job.raster(self.name, self.band_names(job), dtype=self.dtype, nodata=self.nodata, scale=self.scale)
 
     def paint(self, job: SceneJob, box: Box, tile: PaintedTile) -> None:
         """Write one tile of the raster."""

@@ -18,7 +18,9 @@ from rsseg.core.workers import Workers
 from rsseg.model.painted import PaintedTile
 from rsseg.products import quantise
 from rsseg.products.base import Product, RasterProduct, RunProduct, RunResults, SceneJob, SceneProduct
-from rsseg.products.tiled import TileFiles
+from rsseg.products.rasters import assemble
+from rsseg.products.tiled import TiledRaster, TileFiles
+from rsseg.stacks.composed import ComposedScene
 
 REPORT_FILE = "report.html"
 
@@ -30,25 +32,29 @@ class MembershipRaster(RasterProduct):
     nodata = quantise.NODATA
     scale = 1 / quantise.ONE
 
-    def band_names(self, legend: Legend) -> tuple[str, ...]:
-        return tuple(entry.name for entry in legend)
+    def band_names(self, job: SceneJob) -> tuple[str, ...]:
+        return tuple(entry.name for entry in job.legend)
 
     def values(self, tile: PaintedTile, legend: Legend) -> NDArray[np.uint8]:
         return quantise.membership_bytes(tile, legend)
 
 
 class UncertaintyRaster(RasterProduct):
-    """Each pixel's ambiguity, and the width of its type-2 interval."""
+    """Each pixel's ambiguity, the width of its type-2 interval, and the share of any dates that missed it."""
 
     name = "uncertainty"
     nodata = quantise.NODATA
     scale = 1 / quantise.ONE
 
-    def band_names(self, legend: Legend) -> tuple[str, ...]:
-        return quantise.UNCERTAINTY_BANDS
+    def band_names(self, job: SceneJob) -> tuple[str, ...]:
+        has_evidence = job.scene is not None and job.scene.evidence_band is not None
+        return (*quantise.UNCERTAINTY_BANDS, "missing evidence") if has_evidence else quantise.UNCERTAINTY_BANDS
 
     def values(self, tile: PaintedTile, legend: Legend) -> NDArray[np.uint8]:
-        return quantise.uncertainty_bytes(tile)
+        steps = quantise.uncertainty_bytes(tile)
+        return (
+            steps if tile.evidence is None else np.column_stack([steps, quantise.share_bytes(1 - tile.evidence, tile)])
+        )
 
 
 class GranuleRaster(RasterProduct):
@@ -57,11 +63,30 @@ class GranuleRaster(RasterProduct):
     name = "granules"
     dtype = "uint32"
 
-    def band_names(self, legend: Legend) -> tuple[str, ...]:
+    def band_names(self, job: SceneJob) -> tuple[str, ...]:
         return ("granule",)
 
     def values(self, tile: PaintedTile, legend: Legend) -> NDArray[np.uint32]:
         return tile.granule_ids
+
+
+class Composite(SceneProduct):
+    """composite.tif, the cloud-free image of a scene of several dates."""
+
+    name = "composite"
+
+    def paint(self, job: SceneJob, box: Box, tile: PaintedTile) -> None:
+        if isinstance(job.scene, ComposedScene) and job.scene.has_dates:
+            image = job.scene.composite(box)
+            pixels = np.arange(image[0].size, dtype=np.int32).reshape(box.shape)
+            self._raster(job, job.scene).paint(box, image.reshape(len(image), -1).T, pixels)
+
+    def finish(self, job: SceneJob, workers: Workers) -> None:
+        if isinstance(job.scene, ComposedScene) and job.scene.has_dates:
+            workers.call(assemble, job, workers.count, self._raster(job, job.scene))
+
+    def _raster(self, job: SceneJob, scene: ComposedScene) -> TiledRaster:
+        return job.raster(self.name, scene.image_names, dtype="float32", nodata=np.nan)
 
 
 class PolygonLayer(SceneProduct):
@@ -128,6 +153,7 @@ PRODUCTS: list[Product] = [
     MembershipRaster(),
     UncertaintyRaster(),
     GranuleRaster(),
+    Composite(),
     PolygonLayer(),
     Report(),
     Mosaic(),

@@ -41,8 +41,15 @@ def uncertainty_bytes(tile: PaintedTile, units: NDArray[np.int32] | slice = slic
         np.maximum(second, np.minimum(first, membership), out=second)
         np.maximum(first, membership, out=first)
     bands = np.stack([1 - first + second, tile.interval_widths[units]], axis=1)
-    steps = (bands.clip(0, 1) * ONE + 0.5).astype(np.uint8)
-    steps[values == 0] = NODATA
+    return share_bytes(bands, tile, units)
+
+
+def share_bytes(
+    shares: NDArray, tile: PaintedTile, units: NDArray[np.int32] | slice = slice(None)
+) -> NDArray[np.uint8]:
+    """From values between 0 and 1, with the units first."""
+    steps = (shares.clip(0, 1) * ONE + 0.5).astype(np.uint8)
+    steps[tile.values[units] == 0] = NODATA
     return steps
 
 

@@ -29,7 +29,7 @@ def write_maps(job: SceneJob, products: Sequence[SceneProduct], min_area_ha: flo
         else:
             for_each(workers, partial(_paint_tile, job, job.classes, products), job.painter.boxes)
         rasters = [product.raster(job) for product in products if isinstance(product, RasterProduct)]
-        for_each(workers.quiet, partial(_assemble, job, workers.count), [job.classes, *rasters])
+        for_each(workers.quiet, partial(assemble, job, workers.count), [job.classes, *rasters])
         for product in products:
             product.finish(job, workers.quiet)
     except OSError as error:
@@ -58,7 +58,7 @@ def _paint_tile(job: SceneJob, classes: TiledRaster, products: Sequence[ScenePro
         product.paint(job, box, tile)
 
 
-def _assemble(job: SceneJob, threads: int, raster: TiledRaster) -> None:
+def assemble(job: SceneJob, threads: int, raster: TiledRaster) -> None:
     """Copy a raster's tiles into its COG. The map also gets the legend's colours and names."""
     is_map = raster == job.classes
     source = raster.join(job.grid, job.painter.boxes, styles.color_table(job.legend) if is_map else ())

@@ -22,8 +22,8 @@ from rsseg.core.jit import compiled
 from rsseg.core.workers import Item, Workers
 from rsseg.products.vrt import element, vrt_dataset, vrt_source, write_xml
 
-_GDAL_TYPES = {"uint8": "Byte", "uint32": "UInt32"}
-_ENVI_TYPES = {"uint8": 1, "uint32": 13}
+_GDAL_TYPES = {"uint8": "Byte", "uint32": "UInt32", "float32": "Float32"}
+_ENVI_TYPES = {"uint8": 1, "uint32": 13, "float32": 4}
 _BYTES_AT_ONCE = 4 << 20
 """A tile is expanded from units to pixels in strips of this size, which bounds memory with many bands."""
 _PADDING = 1024
@@ -72,7 +72,7 @@ class TiledRaster:
     name: str
     band_names: tuple[str, ...]
     dtype: str = "uint8"
-    nodata: int = 0
+    nodata: float = 0
     scale: float = 1.0
     overview_strides: tuple[int, ...] = ()
 

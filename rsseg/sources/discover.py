@@ -24,8 +24,8 @@ from rsseg.sources.source import Source, with_unique_names
 def find_sources(settings: InputSettings, *, skip: Iterable[FilePath] = ()) -> list[Source]:
     """One source a scene, in the order of `inputs`. No raster is opened and no URL fetched.
 
-    Globs and folders leave out the masks, the layers, the area of interest, and the folders and files of `skip`, for which a run
-    gives its config's `non_inputs`.
+    Globs and folders leave out the masks, the layers, the area of interest, and the folders and files of `skip`, for
+    which a run gives its config's `non_inputs`.
     """
     images = [image for entry in settings.inputs for image in (entry, *(entry.dates or ()), *(entry.layers or ()))]
     helpers = [settings.aoi and settings.aoi.path, *(image.mask for image in images)]

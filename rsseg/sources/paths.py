@@ -20,7 +20,7 @@ _SIDECARS = (
     ".qml", ".sta", ".stx", ".txt", ".md", ".csv", ".xlsx", ".pdf", ".html", ".yaml", ".yml", ".rsseg", ".md5", ".log",
     ".shp", ".shx", ".dbf", ".cpg", ".geojson", ".gpkg", ".qgz", "_mtl.json", "thumbs.db", ".properties",
 )  # fmt: skip
-_OWN_RASTERS = ("landcover.tif", "memberships.tif", "uncertainty.tif", "granules.tif", "mosaic.vrt")
+_OWN_RASTERS = ("landcover.tif", "memberships.tif", "uncertainty.tif", "granules.tif", "composite.tif", "mosaic.vrt")
 _OWN_TABLES = ("areas.csv", "summary.csv")
 """Beside one of these, a raster with one of our names is the result of some run."""
 _LEAST_SIMILARITY = 0.8

@@ -9,7 +9,7 @@ following the cloud's edge: the presence bands tell the methods not to rely on t
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -49,6 +49,8 @@ class _SeriesReader:
     offsets: NDArray
     counts: NDArray
     """(row, date): from the trust in each date to the evidence, the presence, and each site's."""
+    shares: NDArray
+    """(date,): in the composite."""
 
     @classmethod
     def of(cls, layout: SeriesLayout, series: Series, sample: NDArray, source: str) -> Self:
@@ -59,7 +61,7 @@ class _SeriesReader:
         outputs, offsets = layout.outputs()
         outputs = np.einsum("otb,td->odb", outputs.reshape(len(outputs), len(onto), -1), onto, optimize=True)
         counts = np.vstack([np.full(len(is_usable), 1 / is_usable.sum()), np.ones(len(is_usable)), layout.sites @ onto])
-        arrays = (outputs.reshape(len(outputs), -1), offsets[:, None], counts)
+        arrays = (outputs.reshape(len(outputs), -1), offsets[:, None], counts, layout.date_weights @ onto)
         return cls(layout, completion, *(np.ascontiguousarray(array, np.float32) for array in arrays))
 
     def __call__(self, cube: Cube) -> tuple[NDArray, NDArray]:
@@ -70,7 +72,7 @@ class _SeriesReader:
             np.matmul(self.outputs, standard, out=values[:, pixels])
             np.matmul(self.counts, trust, out=shares[:, pixels])
         values += self.offsets
-        return values[:, : cube.count], np.minimum(shares[:, : cube.count], 1)
+        return values[:, : cube.pixels], np.minimum(shares[:, : cube.pixels], 1)
 
     def physical(self, values: NDArray) -> list[NDArray]:
         bands = len(self.layout.band_names)
@@ -95,6 +97,20 @@ class ComposedScene(Scene):
     @property
     def evidence_band(self) -> int | None:
         return len(self.bands) - 1 if self.layout.has_evidence else None
+
+    @property
+    def has_dates(self) -> bool:
+        return len(self.stack.series[0].layers) > 1 or bool(self.stack.series[0].layers[0].neighbours)
+
+    def composite(self, box: Box) -> NDArray[np.float32]:
+        """(band, row, column): the scene's own image in physical values, and NaN where none of its dates saw."""
+        values, valid = self.read(box)
+        presences = [own.presence for own in self.band_sets if own.series == 0 and own.presence is not None]
+        if presences:
+            valid &= values[presences].any(0)
+        bands = self.bands[: len(self.image_names)]
+        scale, offset = np.array([(band.scale, band.offset) for band in bands], np.float32).T[:, :, None, None]
+        return np.where(valid, values[: len(bands)] * scale + offset, np.float32("nan"))
 
     def select(self, indices: Sequence[int]) -> Self:
         raise NotImplementedError("the layout decides the bands")
@@ -128,14 +144,14 @@ class ComposedScene(Scene):
         missing = [tile for tile in self.tiles() if not self._path(tile).exists()]
         return sum(math.prod(tile.shape) for tile in missing) * len(self.bands) * np.int16().itemsize
 
-    def sources(self) -> list[Json]:
-        """Each date and layer, with the share of the scene that it sees, for reports."""
+    def sources(self, set_weights: Mapping[str, float]) -> list[Json]:
+        """Each date and layer, with the share of the scene that it sees, and its part of the band sets' weights."""
         rows = []
-        for series, reader in zip(self.stack.series, self.readers, strict=True):
-            weights = reader.layout.date_weights @ reader.layout.onto_timeline(series, reader.completion.is_usable, "")
-            for layer, coverage, weight in zip(series.layers, reader.completion.coverage, weights, strict=True):
-                about = {"series": reader.layout.name, "name": layer.image.name, "kind": layer.kind}
-                rows.append(about | {"date": layer.image.date, "coverage_pct": 100 * coverage, "share": float(weight)})
+        for number, (series, reader) in enumerate(zip(self.stack.series, self.readers, strict=True)):
+            total = sum(set_weights.get(own.name, 0) for own in self.band_sets if own.series == number)
+            for layer, coverage, share in zip(series.layers, reader.completion.coverage, reader.shares, strict=True):
+                about = {"name": layer.image.name, "kind": layer.kind, "date": layer.image.date}
+                rows.append(about | {"coverage_pct": float(100 * coverage), "weight": float(total * share)})
         return rows
 
     def _path(self, tile: Box) -> Path:

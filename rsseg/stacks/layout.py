@@ -27,7 +27,7 @@ from rsseg.stacks.timeline import are_in_season, interpolation
 MOST_DATE_SITES = 32
 """Beyond this many, neighbouring dates share a site."""
 _SEASON_COMPONENTS = 12
-_MOST_SEASON_VARIANCE = 2.0
+_MOST_SEASON_VARIANCE = 4.0
 """Beside the composite's."""
 _LEAST_AGREEMENT = 0.02
 """Where no date foretells another, all count alike."""
@@ -137,12 +137,6 @@ class SeriesLayout:
         images = np.vstack([composite, np.kron(self.sites, bands)])
         return np.vstack([images, season]), np.hstack([np.zeros(len(images)), -self.season @ self.means])
 
-    def curves(self, composite: NDArray, season: NDArray) -> NDArray:
-        """(date, band, point) physical values, from (band, point) composites and (component, point) seasons."""
-        departures = (self.means[:, None] + self.loadings @ season).reshape(len(self.dates), *composite.shape)
-        least = self.levels.dark[:, None] + 1e-9 if len(self.levels.dark) else -np.inf
-        return self.levels.physical(self.levels.standard(np.maximum(composite, least)) + departures)
-
     def check(self) -> None:
         """Raise ValueError unless the arrays fit each other, as the compiled code assumes."""
         bands = len(self.band_names)
@@ -167,7 +161,7 @@ class SeriesLayout:
         means = departures.mean(1, dtype=float)
         departures -= means[:, None].astype(np.float32)
         roots = np.sqrt(self.date_weights).repeat(len(composite))
-        count = min(_SEASON_COMPONENTS, (np.count_nonzero(self.date_weights) - 1) * len(composite))
+        count = min(_SEASON_COMPONENTS, (int(np.count_nonzero(self.date_weights)) - 1) * len(composite))
         variances, axes = leading_axes(departures * roots[:, None].astype(np.float32), count)
         total = variances.sum() + 1e-6
         season = axes * roots / np.sqrt(total)

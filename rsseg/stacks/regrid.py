@@ -5,8 +5,10 @@ applied, so that no cloud or fill value is blended into a valid pixel.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rasterio import warp
 from rasterio.enums import Resampling
 
@@ -36,18 +38,19 @@ def read_on(scene: Scene, grid: Grid, box: Box, enlarging: Resampling, reducing:
     resampling = reducing if pixels_a_pixel(scene.grid, grid) > _FINER else enlarging
     under = window_of(grid, box, scene.grid).clipped(scene.grid.box)
     pieces = math.ceil(math.sqrt(math.prod(under.shape) * len(values) / _MOST_VALUES)) or 1
-    for piece in box.tiles(*(math.ceil(side / pieces) for side in box.shape)):
+    height, width = (math.ceil(side / pieces) for side in box.shape)
+    for piece in box.tiles(height, width):
         source = window_of(grid, piece, scene.grid).grown(_MARGIN_PIXELS).clipped(scene.grid.box)
         if not source.is_empty:
             values[:, *piece.within(box)] = _warped(scene, source, grid.cropped(piece), resampling)
-    return Pixels(values, np.isfinite(values).all(0))
+    return Pixels(values, np.asarray(np.isfinite(values).all(0)))
 
 
 def window_of(grid: Grid, box: Box, other: Grid) -> Box:
     """The pixels of `other`, within it or beyond, that a `box` of `grid` covers."""
     rows = np.linspace(box.top, box.bottom, _LATTICE_SIDE)
     columns = np.linspace(box.left, box.right, _LATTICE_SIDE)
-    places = _in_other(grid, *(axis.ravel() for axis in np.meshgrid(columns, rows)), other)
+    places = _in_other(grid, np.tile(columns, len(rows)), rows.repeat(len(columns)), other)
     places = places[np.isfinite(places).all(1)].round(3)
     if not len(places):
         return Box(0, 0, 0, 0)
@@ -63,15 +66,15 @@ def pixels_a_pixel(other: Grid, grid: Grid) -> float:
     return math.sqrt(abs(np.linalg.det(sides))) if np.isfinite(sides).all() else 1.0
 
 
-def _in_other(grid: Grid, columns: np.ndarray, rows: np.ndarray, other: Grid) -> np.ndarray:
-    return to_pixels(np.array(grid.transform * (columns, rows), float).T, grid.crs, other)
+def _in_other(grid: Grid, columns: Any, rows: Any, other: Grid) -> NDArray:
+    return to_pixels(np.array(grid.transform * (columns, rows), np.float64).T, grid.crs, other)
 
 
 def _have_one_crs(first: Grid, second: Grid) -> bool:
     return not (first.crs and second.crs) or first.crs == second.crs
 
 
-def _warped(scene: Scene, source: Box, target: Grid, resampling: Resampling) -> np.ndarray:
+def _warped(scene: Scene, source: Box, target: Grid, resampling: Resampling) -> NDArray:
     stored, valid = scene.read(source)
     warped = np.full((len(stored), *target.box.shape), np.nan, np.float32)
     if not valid.any():

@@ -34,7 +34,7 @@ class Cube(NamedTuple):
     valid: NDArray[np.bool_]
     calibration: NDArray
     """(2, date, band): the scale and offset to physical values."""
-    count: int
+    pixels: int
 
     @classmethod
     def read(cls, series: Series, grid: Grid, box: Box) -> Cube:
@@ -93,7 +93,7 @@ class Completion:
         calibration = np.array([cube.calibration[0] * gain, cube.calibration[1] * gain + offset], np.float32)
         values = aligned_empty((gain.size, _CHUNK))
         trust = aligned_empty((len(gain), _CHUNK))
-        for first in range(0, cube.count, _CHUNK):
+        for first in range(0, cube.pixels, _CHUNK):
             self.standardiser(cube.stored, cube.valid, calibration, first, values, trust)
             if self.gaps:
                 self.gaps.fill(values, trust)

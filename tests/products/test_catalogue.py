@@ -17,7 +17,7 @@ from rsseg.products.base import RasterProduct, RunProduct, SceneProduct
 class Doubled(RasterProduct):
     name = "doubled"
 
-    def band_names(self, legend):
+    def band_names(self, job):
         return ("twice the value",)
 
     def values(self, tile, legend):

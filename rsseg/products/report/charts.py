@@ -1,7 +1,7 @@
 """Lays out the report's line charts, which the templates draw as SVG.
 
 `line_chart` is the entry point. All places are in per cent of the frame, and labels are HTML, so they stay legible at
-any width. Points are evenly spaced along x, whatever their labels.
+any width. Points are evenly spaced along x, unless their places are given.
 """
 
 import math
@@ -15,6 +15,8 @@ _MAX_X_LABELS = 8
 _MAX_DOTS = 24
 """A line of more points shows no dots."""
 _X_MARGIN_PCT = 2
+_DATE_LABEL_PCT = 30
+"""The room for a date under the narrowest chart."""
 _Y_INTERVALS = 2.5
 """The least number of steps between ticks that the data span."""
 _FLAT_TOLERANCE = 1e-5
@@ -73,10 +75,14 @@ def round_step(rough: float) -> float:
 
 
 def line_chart(
-    labels: Sequence[object], series: Sequence[Series], log: bool = False, mark: object = None
+    labels: Sequence[object],
+    series: Sequence[Series],
+    log: bool = False,
+    mark: object = None,
+    places: Sequence[float] = (),
 ) -> Chart | None:
     """A chart with a point for each label, and a line at the label `mark`. None if there is nothing to draw."""
-    xs = _x_places(len(labels))
+    xs = _x_places(places or range(len(labels)))
     points = [_points(xs, one, log) for one in series]
     all_points = list(chain.from_iterable(points))
     if not all_points:
@@ -84,7 +90,7 @@ def line_chart(
     low = min(point.y - point.spread for point in all_points)
     high = max(point.y + point.spread for point in all_points)
     levels = _levels(low, high, whole=log)
-    labelled = range(0, len(labels), math.ceil(len(labels) / _MAX_X_LABELS))
+    labelled = _spaced_out(xs) if places else range(0, len(labels), math.ceil(len(labels) / _MAX_X_LABELS))
     return Chart(
         lines=[_line(one, line, levels) for one, line in zip(series, points, strict=True) if line],
         x_ticks=[Tick(round(xs[index], 1), str(labels[index])) for index in labelled],
@@ -93,10 +99,20 @@ def line_chart(
     )
 
 
-def _x_places(count: int) -> list[float]:
-    if count == 1:
-        return [50]
-    return [_X_MARGIN_PCT + (100 - 2 * _X_MARGIN_PCT) * index / (count - 1) for index in range(count)]
+def _x_places(places: Sequence[float]) -> list[float]:
+    span = places[-1] - places[0] if places else 0
+    if not span:
+        return [50] * len(places)
+    return [_X_MARGIN_PCT + (100 - 2 * _X_MARGIN_PCT) * (place - places[0]) / span for place in places]
+
+
+def _spaced_out(xs: list[float]) -> list[int]:
+    """The points whose labels have room."""
+    labelled = [0]
+    for index, x in enumerate(xs):
+        if x - xs[labelled[-1]] >= _DATE_LABEL_PCT:
+            labelled.append(index)
+    return labelled
 
 
 def _y_place(y: float, levels: list[float]) -> float:

@@ -65,6 +65,8 @@ class _FitCharts:
     spectra: Chart | None
     """All classes' means in one frame."""
     spectrum_of_each: Chart | None
+    curves: dict[str, Chart | None]
+    """All classes' means over the dates, by band or index."""
     convergence: Chart | None
     self_updating: Chart | None
     candidates: dict[str, Chart | None]
@@ -221,10 +223,16 @@ def _fit_charts(fit: Json, legend: Sequence[ClassArea]) -> _FitCharts:
     return _FitCharts(
         spectra=line_chart(spectra["bands"], means) if len(means) <= _MAX_OVERLAID_SPECTRA else None,
         spectrum_of_each=line_chart(spectra["bands"], series),
+        curves={curve["title"]: _time_chart(curve, legend) for curve in spectra.get("curves", ())},
         convergence=_curve(range(1, len(movement) + 1), movement, log=True),
         self_updating=_curve([f"{trial['r']:.3g}" for trial in scan], [trial["groups"] for trial in scan]),
         candidates=_candidate_charts(class_count.get("candidates", []), class_count.get("chosen")),
     )
+
+
+def _time_chart(curve: Json, legend: Sequence[ClassArea]) -> Chart | None:
+    series = [Series(entry["name"], entry["color"], mean) for entry, mean in zip(legend, curve["mean"], strict=True)]
+    return line_chart(curve["labels"], series, places=curve["days"])
 
 
 def _candidate_charts(candidates: Sequence[Json], chosen: int | None) -> dict[str, Chart | None]:

@@ -127,7 +127,7 @@ def draw_scene(
     for side in SIDES:
         picture_path(folder, "map", side).write_bytes(paletted_png(class_numbers, colors, side))
     if scene is not None:
-        index["image_bands"] = [scene.band_names[band] for band in dict.fromkeys(_composite(scene.band_names))]
+        index["image_bands"] = [scene.band_names[band] for band in dict.fromkeys(_composite(scene.image_names))]
         for side, picture in zip(SIDES, image_jpegs(scene, SIDES, workers), strict=True):
             picture_path(folder, "image", side).write_bytes(picture)
     if uncertainty is not None:
@@ -160,7 +160,7 @@ def read_classes(path: Path, legend: Legend, side: int) -> tuple[Grid, NDArray[n
 
 def image_jpegs(scene: Scene, falling_sides: Sequence[int], workers: Workers | None = None) -> list[bytes]:
     """The scene's colour composite as a JPEG for each of the sides, which go from large to small."""
-    sample = _sample(scene, _composite(scene.band_names), workers or Workers())
+    sample = _sample(scene, _composite(scene.image_names), workers or Workers())
     image = Image.fromarray(_upright(_stretched(*sample), scene.grid))
     jpegs = []
     for side in falling_sides:
