@@ -1,8 +1,9 @@
-"""The benchmarks' inputs: `scene`, `pixels` and `labels` of any size, grown from the sample by mirroring it.
+"""The benchmarks' inputs: `scene`, `dates`, `pixels` and `labels` of any size, grown from the sample by mirroring it.
 
 Files are kept in the temporary folder, and made only once.
 """
 
+import datetime
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ import rasterio
 import rasterio.shutil
 from affine import Affine
 from rasterio.windows import Window
+from scipy import ndimage
 
 SAMPLE = Path(__file__).parents[1] / "sample_data"
 FOLDER = Path(tempfile.gettempdir(), "rsseg-benchmarks")
@@ -91,6 +93,30 @@ def scene(size, bands=6, layout="tiled", dtype="uint16", half_masked=False, numb
             strip *= np.arange(size) >= rows[:, None] * half_masked
             out.write(strip.astype(dtype), window=Window(0, top, size, len(rows)))
     return partial.rename(path)
+
+
+def dates(size, count=24):
+    """The folder of a year's dates of `scene(size)`. Green ground has seasons, and a third of each date is nodata."""
+    folder = FOLDER / f"dates-{size}-{count}"
+    folder.mkdir(parents=True, exist_ok=True)
+    options = {"compress": "deflate", "zlevel": 1, "predictor": 2, "num_threads": "all_cpus", **LAYOUTS["tiled"]}
+    for number in range(count):
+        path = folder / f"{datetime.date(2021, 1, 5) + datetime.timedelta(360 * number // count)}.tif"
+        if path.exists():
+            continue
+        field = ndimage.gaussian_filter(np.random.default_rng(number).normal(size=(size // 16,) * 2), 6)
+        is_clear = (field > np.quantile(field, 1 / 3)).repeat(16, axis=0).repeat(16, axis=1)
+        with (
+            rasterio.open(scene(size)) as source,
+            _created(FOLDER / "partial.tif", size, 6, "uint16", 0, **options) as out,
+        ):
+            out.descriptions = source.descriptions
+            for _, window in source.block_windows():
+                block = source.read(window=window, out_dtype="float32")
+                block[3] *= 1 + 0.3 * np.sin(2 * np.pi * number / count + 3 * block[3] / block[4])
+                out.write((block * is_clear[window.toslices()]).astype("uint16"), window=window)
+        (FOLDER / "partial.tif").rename(path)
+    return folder
 
 
 def labels(size, share=1.0):

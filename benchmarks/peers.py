@@ -1,6 +1,7 @@
 """Other ways from a GeoTIFF to a six-class COG, each run as `peers.py NAME SCENE MAP`. `decode` only reads."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import rasterio
@@ -67,13 +68,18 @@ def stack(scene):
     return (1 + memberships.argmax(0)).astype("uint8")[labels]
 
 
-if __name__ == "__main__":
-    name, source, target = sys.argv[1:]
-    program = {"decode": decode, "kmeans": kmeans, "stack": stack}[name]
-    with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS", GDAL_CACHEMAX=_GDAL_CACHE_BYTES), rasterio.open(source) as opened:
+def run(program, source, target):
+    with rasterio.open(source) as opened:
         classes = program(opened)
         if classes is not None:
             grid = {key: opened.profile[key] for key in ("width", "height", "crs", "transform")}
             options = {"compress": "deflate", "level": 1, "overview_resampling": "nearest"}
             with rasterio.open(target, "w", "COG", count=1, dtype="uint8", nodata=0, **grid, **options) as out:
                 out.write(classes, 1)
+
+
+if __name__ == "__main__":
+    name, source, target = sys.argv[1:]
+    with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS", GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
+        for path in sorted(Path(source).glob("*.tif")) or [source]:
+            run({"decode": decode, "kmeans": kmeans, "stack": stack}[name], path, target)

@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 
 import numpy as np
-from inputs import SAMPLE, labels, pixels, scene
+from inputs import SAMPLE, dates, labels, pixels, scene
 from measuring import RSSEG, call, command_line, config, peer, process, row, table
 
 import rsseg
@@ -140,6 +140,15 @@ def features():
         row(title, cost, f"{cost.seconds / plain.seconds:.1f}", "")
 
 
+def series():
+    """Many dates as one scene, beside decoding them on every core."""
+    table("24 dates", "rsseg", "From samples, with the report", "Decoding alone")
+    for size in (1024, SIZE):
+        entry = {"dates": dates(size)}
+        guided = command_line(entry, classes=None, samples=labels(size, 170 / size**2), products=["report"])
+        row(f"{size} x {size} x 6", command_line(entry), guided, peer("decode", dates(size)))
+
+
 def methods():
     """A whole run with each method."""
     table(f"Method, on {SIZE} x {SIZE} x 6", "Cost")
@@ -175,7 +184,7 @@ def scale():
 if __name__ == "__main__":
     sections = {
         section.__name__: section
-        for section in (pipeline, startup, superpixels, iterations, features, methods, python, scale)
+        for section in (pipeline, startup, superpixels, iterations, features, series, methods, python, scale)
     }
     if not set(sys.argv[1:]) <= set(sections):
         sys.exit(f"{__doc__}\nSections: {', '.join(sections)}")

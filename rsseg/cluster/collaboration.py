@@ -263,7 +263,8 @@ def _aligned(sites: Sequence[Points], local_fits: Sequence[Prototypes]) -> list[
 
 def _where_present(partitions: Sequence[NDArray], presences: NDArray) -> list[NDArray]:
     of_all = np.einsum("sp,scp->cp", say_where_seen(presences, np.ones(len(presences))), partitions)
-    return [of_all + presence * (own - of_all) for own, presence in zip(partitions, presences, strict=True)]
+    shares = presences.clip(0, 1)
+    return [share * own + (1 - share) * of_all for own, share in zip(partitions, shares, strict=True)]
 
 
 def _partition(site: Points, prototypes: Prototypes, pull: Pull | None = None) -> NDArray:

@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 from rsseg.cluster.points import Points
 from rsseg.core.grid import Box
 from rsseg.core.jit import compiled
+from rsseg.core.simd import LANES
 from rsseg.features.band_group import by_cell
 from rsseg.features.gain_offset import GainOffset
 from rsseg.features.views import FeatureSpace
 from rsseg.scenes.scene import Scene
 
 _THIN_VIEWS = ("spectrum", "near", "object", "context")
+_PIXELS_AT_ONCE = 2000 * LANES
+"""Few enough for their values to stay in the processor's cache."""
 
 
 def thin_points(space: FeatureSpace, host_features: NDArray, values: NDArray) -> Points:
@@ -45,11 +48,14 @@ class PixelSpectra:
         cls, scene: Scene, box: Box, gain_offset: GainOffset, space: FeatureSpace, thin_places: NDArray
     ) -> PixelSpectra:
         stored, valid = scene.read(box.grown(1))
-        with np.errstate(over="ignore", invalid="ignore"):  # only fill values overflow
-            spectra = space.spectra(gain_offset(by_cell(stored).astype(np.float32, copy=False)))
+        spectra = np.empty((len(space.spectrum_rows), valid.size), np.float32)
+        for first in range(0, valid.size, _PIXELS_AT_ONCE):
+            some = np.s_[:, first : first + _PIXELS_AT_ONCE]
+            with np.errstate(over="ignore", invalid="ignore"):  # only fill values overflow
+                spectra[some] = space.spectra(gain_offset(by_cell(stored)[some].astype(np.float32)))
         is_thin = np.zeros(box.shape[0] * box.shape[1], bool)
         is_thin[thin_places] = True
-        return cls(space, np.ascontiguousarray(spectra), valid, is_thin)
+        return cls(space, spectra, valid, is_thin)
 
     def standing_out(self, unit_of_pixel: NDArray, granule_features: NDArray, distances: NDArray) -> NDArray[np.int32]:
         """The places of thin-feature pixels, and of those farther from their granule than its entry in `distances`."""

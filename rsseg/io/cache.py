@@ -9,6 +9,7 @@ import uuid
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
@@ -94,8 +95,25 @@ class ChunkCache:
 
 
 CACHE = ChunkCache()
+_KEEPS_PARTS: ContextVar[bool | None] = ContextVar("keeps_parts", default=None)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=CACHE._restart)
+
+
+@contextmanager
+def reading_once(keeps_parts: bool) -> Iterator[None]:
+    """For reads in this thread that none will repeat. With `keeps_parts`, chunks that are read only in part stay."""
+    token = _KEEPS_PARTS.set(keeps_parts)
+    try:
+        yield
+    finally:
+        _KEEPS_PARTS.reset(token)
+
+
+def is_bypassed(is_whole: bool) -> bool:
+    """Whether a chunk that is read now, whole or in part, is to be decoded past the cache."""
+    keeps_parts = _KEEPS_PARTS.get()
+    return keeps_parts is not None and (is_whole or not keeps_parts)
 
 
 @contextmanager

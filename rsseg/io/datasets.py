@@ -39,9 +39,13 @@ _IN_ARCHIVE = re.compile(r"/vsi(?:zip|tar|gzip)/(?:\{(.*)\}|(.*?\.(?:zip|tar|tgz
 
 
 class Handle:
-    """A raster that opens on first use, for one thread. With `warped_to`, it is seen on that grid, 0 beyond it."""
+    """A raster that opens on first use, for one thread. With `warped_to`, it is seen on that grid, 0 beyond it.
 
-    def __init__(self, location: str, warped_to: Grid | None = None) -> None:
+    `options` are GDAL's for opening it.
+    """
+
+    def __init__(self, location: str, warped_to: Grid | None = None, **options: str) -> None:
+        self._open_options = options
         self._location = location
         self._warped_to = warped_to
         self._is_on_network = remote.is_on_network(location)
@@ -88,7 +92,7 @@ class Handle:
         if location.lower().endswith(".jp2"):  # one block takes most of a second, and other tiles are waiting for it
             options["GDAL_NUM_THREADS"] = "ALL_CPUS"
         path = f"/vsicurl/{remote.escaped(location)}" if remote.is_http(location) else location
-        with QUIET_RASTERIO, rasterio.Env(**options), rasterio.open(path) as dataset:
+        with QUIET_RASTERIO, rasterio.Env(**options), rasterio.open(path, **self._open_options) as dataset:
             if self._warped_to is None:
                 yield dataset
                 return

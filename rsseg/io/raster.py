@@ -86,6 +86,7 @@ class Raster:
     """The main file's size and time, which every read checks."""
     date: str | None = None
     """When it was taken, if its tags say."""
+    driver: str = ""
     is_warped: bool = False
     token: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
     """Keys its chunks. New on every open, so no chunk outlives a change of the file."""
@@ -116,6 +117,7 @@ class Raster:
             version=" ".join([name, version, *stamps]),
             stamp=_stamp(location),
             date=_date(dataset),
+            driver=dataset.driver,
         )
 
     @property
@@ -147,9 +149,13 @@ class Raster:
         content = (tuple(numbers), masks)
         chunk_shape = self._chunk_shape(max(scene_bytes, pixel_bytes))
         parts = self.grid.box.tiles(*chunk_shape, touching=box)
-        claims = deque((part, self._claim(part, box, content, pixel_bytes), False) for part in parts)
+        unkept = [part for part in parts if cache.is_bypassed(part.clipped(box) == part) and not self.is_warped]
+        kept = (part for part in parts if part not in unkept)
+        claims = deque((part, self._claim(part, box, content, pixel_bytes), False) for part in kept)
         decoded = 0
-        with Handle(self.location, self.grid if self.is_warped else None) as handle:
+        with self._handle() as handle:
+            for shared in (part.clipped(box) for part in unkept):
+                handle.use(partial(_decode, shared, list(numbers), masks, out=out[:, *shared.within(box)]))
             while claims:
                 part, chunk, must_wait = claims.popleft()
                 # While another thread decodes this chunk, get on with the rest.
@@ -168,6 +174,12 @@ class Raster:
                     handle.close()
                     decoded = 0
 
+    def _handle(self) -> Handle:
+        if self.is_warped:
+            return Handle(self.location, self.grid)
+        # Reading the CRS again would be most of the cost of opening.
+        return Handle(self.location, GEOREF_SOURCES="NONE") if self.driver == "GTiff" else Handle(self.location)
+
     def _claim(self, part: Box, box: Box, content: tuple[Any, ...], pixel_bytes: int) -> cache.Chunk:
         is_above_next_row = part.bottom <= box.bottom - TILE_OVERLAP or box.bottom == self.grid.height
         is_left_of_next_tile = part.right <= box.right - TILE_OVERLAP or box.right == self.grid.width
@@ -185,9 +197,9 @@ class Raster:
         return rows * math.ceil(STRIP_ROWS / rows), max(math.ceil(columns / parts), CHUNK_SIDE)
 
 
-def _decode(part: Box, numbers: list[int], masks: bool, dataset: DatasetReader) -> NDArray[Any]:
+def _decode(part: Box, numbers: list[int], masks: bool, dataset: DatasetReader, out: Any = None) -> NDArray[Any]:
     read = dataset.read_masks if masks else dataset.read
-    return read(numbers, window=part.window)
+    return read(numbers, window=part.window, out=out)
 
 
 def _subdatasets(dataset: DatasetReader) -> tuple[str, ...]:

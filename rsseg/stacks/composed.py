@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from rsseg.core.files import Json, key_of, replacing
 from rsseg.core.grid import Box
 from rsseg.errors import InputError
+from rsseg.io.resampling import whole_pixel_shift
 from rsseg.scenes.raster_scene import RasterScene
 from rsseg.scenes.scene import BandSet, Pixels, Scene
 from rsseg.scenes.survey import Survey
@@ -33,6 +35,8 @@ _LAYOUT = 1
 _NODATA = np.iinfo(np.int16).min
 _TILE_VALUES = 40_000_000
 """Pixels times dates times bands, which bounds a worker's memory."""
+_VALUES_A_BAND = 4
+"""What each band that is composed takes of that memory."""
 _TILE_SIDE = 512
 """That of most files' blocks."""
 _LEAST_SHARED_POINTS = 100
@@ -66,13 +70,13 @@ class _SeriesReader:
 
     def __call__(self, cube: Cube) -> tuple[NDArray, NDArray]:
         """The (band, pixel) outputs, and the (row, pixel) shares of `counts`."""
-        values = np.empty((len(self.outputs), cube.valid.shape[1]), np.float32)
-        shares = np.empty((len(self.counts), cube.valid.shape[1]), np.float32)
+        values = np.empty((len(self.outputs), cube.pixels), np.float32)
+        shares = np.empty((len(self.counts), cube.pixels), np.float32)
         for pixels, standard, trust in self.completion.chunks(cube):
             np.matmul(self.outputs, standard, out=values[:, pixels])
             np.matmul(self.counts, trust, out=shares[:, pixels])
         values += self.offsets
-        return values[:, : cube.pixels], np.minimum(shares[:, : cube.pixels], 1)
+        return values, np.minimum(shares, 1, out=shares)
 
     def physical(self, values: NDArray) -> list[NDArray]:
         bands = len(self.layout.band_names)
@@ -123,16 +127,29 @@ class ComposedScene(Scene):
         return Pixels(values, values[0] != _NODATA)
 
     def tiles(self, touching: Box | None = None) -> list[Box]:
-        """They follow the first date's blocks, whether those are squares or strips."""
+        """All, or those that share pixels with `touching`."""
+        lattice, height, width = self._tiling
+        return [
+            tile.clipped(self.grid.box)
+            for tile in lattice.tiles(height, width, (touching or lattice).clipped(self.grid.box))
+        ]
+
+    @cached_property
+    def _tiling(self) -> tuple[Box, int, int]:
+        """Tiles follow the first date's blocks, be those squares or strips: where they start, and their shape."""
         planes = max(len(series.layers) * len(series.layers[0].band_names) for series in self.stack.series)
-        pixels = _TILE_VALUES // max(planes, 8 * len(self.bands) // 2)
+        pixels = _TILE_VALUES // max(planes, _VALUES_A_BAND * len(self.bands))
+        width = 2 * _TILE_SIDE if pixels >= 4 * _TILE_SIDE**2 else _TILE_SIDE
+        top = left = 0
         image = self.stack.series[0].layers[0].image
-        is_striped = isinstance(image, RasterScene) and image.stored[0].raster.is_striped
-        width = (
-            self.grid.width if is_striped else _TILE_SIDE * 2 ** int(np.clip(math.log(pixels / _TILE_SIDE**2, 4), 0, 1))
-        )
-        height = 2 ** int(math.log2(max(pixels // width, 1)))
-        return self.grid.box.tiles(min(height, 2 * _TILE_SIDE), width, touching)
+        if isinstance(image, RasterScene):
+            raster = image.stored[0].raster
+            shift = whole_pixel_shift(raster.grid, self.grid)
+            top, left = (round(shift.f), round(shift.c)) if shift else (0, 0)
+            if raster.is_striped:
+                width, left = self.grid.width, 0
+        height = min(2 ** int(math.log2(max(pixels // width, 1))), 2 * _TILE_SIDE)
+        return self.grid.box._replace(top=-(top % height), left=-(left % width)), height, width
 
     def fill(self, tile: Box) -> None:
         """Compose a tile and keep it, unless that is done already."""

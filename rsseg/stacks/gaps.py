@@ -17,25 +17,29 @@ from numpy.typing import NDArray
 from rsseg.core.jit import compiled, inlined
 from rsseg.core.simd import LANES, aligned_empty, aligned_zeros, bits, full, load, padded, sqrt, store
 
-_FACTORS = 16
+_FACTORS = 12
 _ROUNDS = 4
 _POINTS = 5000
 _NOISE_POINTS = 50
 """Each date's and band's noise is drawn towards the mean of all, which counts as so many points."""
 _LEAST_NOISE = 0.02
-_ROWS_AT_ONCE = 4
-"""The compiled product keeps so many sums in registers, so matrices are padded to it."""
+_SUMS_AT_ONCE = 4
+"""The compiled product keeps so many in registers."""
 
 
 class _Matrices(NamedTuple):
+    """The last three are padded with zeros, to whole groups of `_SUMS_AT_ONCE` columns."""
+
     means: NDArray
     """(date x band,)"""
     loadings: NDArray
     """(date x band, factor)"""
     pulls: NDArray
-    """(factor, date x band): the loadings over the noise."""
+    """(date x band, factor): the loadings over the noise."""
     precisions: NDArray
-    """(pair of factors, date): the lower triangle of what each date tells of the factors."""
+    """(date, pair of factors): the lower triangle of what each date tells of the factors."""
+    precision: NDArray
+    """(pair of factors,): what all dates tell."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +71,15 @@ class GapModel:
     def _of(cls, means: NDArray, loadings: NDArray, noise: NDArray, dates: int) -> GapModel:
         pulls = loadings / noise[:, None]
         by_date = np.einsum("tbf,tbg->fgt", *(own.reshape(dates, -1, own.shape[1]) for own in (loadings, pulls)))
-        matrices = (loadings, pulls.T, by_date[np.tril_indices(loadings.shape[1])])
-        padded_matrices = (np.pad(own, ((0, -len(own) % _ROWS_AT_ONCE), (0, 0))) for own in matrices)
-        return cls(_Matrices(*(np.ascontiguousarray(own, np.float32) for own in (means, *padded_matrices))))
+        precisions = by_date[np.tril_indices(loadings.shape[1])].T
+        pulls, precisions = (np.pad(own, ((0, 0), (0, -own.shape[1] % _SUMS_AT_ONCE))) for own in (pulls, precisions))
+        matrices = (means, loadings, pulls, precisions, precisions.sum(0))
+        return cls(_Matrices(*(np.ascontiguousarray(own, np.float32) for own in matrices)))
 
     def fill(self, values: NDArray, trust: NDArray) -> None:
         """Complete `values` in place. Both are padded to whole vectors."""
-        rows = max(len(own) for own in self.matrices)
-        _fill(values, trust, self.matrices, *aligned_empty((4, max(rows, len(trust)), LANES)))
+        rows = max(len(values), len(self.matrices.precision))
+        _fill(values, trust, self.matrices, *aligned_empty((3, rows, LANES)))
 
     def filled(self, values: NDArray, trust: NDArray) -> NDArray:
         """As `fill`, on a copy."""
@@ -115,45 +120,61 @@ def _interpolated(values: NDArray, trust: NDArray, times: NDArray) -> NDArray:
 
 
 @compiled
-def _fill(
-    values: NDArray, trust: NDArray, model: _Matrices, own: NDArray, seen: NDArray, lower: NDArray, factors: NDArray
-) -> None:
-    """The last four are scratch."""
+def _fill(values: NDArray, trust: NDArray, model: _Matrices, terms: NDArray, lower: NDArray, factors: NDArray) -> None:
+    """The last three are scratch. Gaps come in patches, so a date that all lanes see, or none does, is half skipped."""
     bands = len(values) // len(trust)
+    missed_dates = np.empty(len(trust), np.intp)
+    seen_rows = np.empty(len(values), np.intp)
     for point in range(0, values.shape[1], LANES):
-        has_gap = 0
+        missed = 0
         for date in range(len(trust)):
-            store(seen, (date, 0), load(trust, (date, point)))
-            has_gap |= bits(load(trust, (date, point)) < 1)
-        if not has_gap:
+            if bits(load(trust, (date, point)) < 1):
+                store(terms, (missed, 0), load(trust, (date, point)) - 1)
+                missed_dates[missed] = date
+                missed += 1
+        if not missed:
             continue
+        _multiply(model.precisions, missed_dates, missed, terms, lower)
+        for pair in range(len(model.precision)):
+            store(lower, (pair, 0), load(lower, (pair, 0)) + model.precision[pair])
+
+        seen = 0
         for date in range(len(trust)):
-            for row in range(date * bands, (date + 1) * bands):
-                store(own, (row, 0), (load(values, (row, point)) - model.means[row]) * load(seen, (date, 0)))
-        _multiply(model.precisions, seen, lower)
-        _multiply(model.pulls, own, factors)
+            weight = load(trust, (date, point))
+            if bits(weight > 0):
+                for row in range(date * bands, (date + 1) * bands):
+                    store(terms, (seen, 0), (load(values, (row, point)) - model.means[row]) * weight)
+                    seen_rows[seen] = row
+                    seen += 1
+        _multiply(model.pulls, seen_rows, seen, terms, factors)
         _solve(lower, factors, model.loadings.shape[1])
-        _multiply(model.loadings, factors, own)
-        for date in range(len(trust)):
+
+        for number in range(missed):
+            date = missed_dates[number]
             for row in range(date * bands, (date + 1) * bands):
-                expected = load(own, (row, 0)) + model.means[row]
-                store(values, (row, point), expected + (load(values, (row, point)) - expected) * load(seen, (date, 0)))
+                expected = full(values, model.means[row])
+                for factor in range(model.loadings.shape[1]):
+                    expected += load(factors, (factor, 0)) * model.loadings[row, factor]
+                kept = (load(values, (row, point)) - expected) * load(trust, (date, point))
+                store(values, (row, point), expected + kept)
 
 
 @inlined
-def _multiply(matrix: NDArray, vectors: NDArray, out: NDArray) -> None:
-    for row in range(0, len(matrix), _ROWS_AT_ONCE):
-        first = second = third = fourth = full(vectors, 0)
-        for column in range(matrix.shape[1]):
-            value = load(vectors, (column, 0))
-            first += value * matrix[row, column]
-            second += value * matrix[row + 1, column]
-            third += value * matrix[row + 2, column]
-            fourth += value * matrix[row + 3, column]
-        store(out, (row, 0), first)
-        store(out, (row + 1, 0), second)
-        store(out, (row + 2, 0), third)
-        store(out, (row + 3, 0), fourth)
+def _multiply(matrix: NDArray, rows: NDArray, count: int, terms: NDArray, out: NDArray) -> None:
+    """For each column of `matrix`, the sum over its first `count` `rows`, each times its vector of `terms`."""
+    for column in range(0, matrix.shape[1], _SUMS_AT_ONCE):
+        first = second = third = fourth = full(terms, 0)
+        for number in range(count):
+            term = load(terms, (number, 0))
+            row = np.uintp(rows[number])
+            first += term * matrix[row, np.uintp(column)]
+            second += term * matrix[row, np.uintp(column + 1)]
+            third += term * matrix[row, np.uintp(column + 2)]
+            fourth += term * matrix[row, np.uintp(column + 3)]
+        store(out, (column, 0), first)
+        store(out, (column + 1, 0), second)
+        store(out, (column + 2, 0), third)
+        store(out, (column + 3, 0), fourth)
 
 
 @inlined

@@ -4,8 +4,8 @@
 logged, so that a change between dates is a ratio, whatever the light.
 
 The cloud test is that of Hagolle et al. (2010): against the pixel's clearer dates, blue has risen a good deal, and red
-not much more than blue, as it would on bared soil. Without named bands, every band must have risen by half. The test
-takes snow for cloud, finds no shadow, and cannot judge a lone band such as an index.
+not much more than blue, as it would on bared soil. Without names, the first three bands stand for the visible ones.
+The test takes snow for cloud, finds no shadow, and cannot judge a lone band such as an index.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.jit import compiled
-from rsseg.core.simd import LANES, aligned_empty, full, load, log, store, where
+from rsseg.core.simd import LANES, aligned_empty, bits, full, load, log, store, where
 from rsseg.scenes.bands import band_for_role
 
 _TAIL = 0.001
@@ -41,9 +41,8 @@ _BLUE_RISE = 0.25
 """A cloud adds this share of the usual near-infrared to the blue, which is about 0.07 in reflectance..."""
 _RED_TO_BLUE = 1.5
 """...and no more than this many times as much to the red."""
-_RISE_OF_UNNAMED = 0.5
 _LEAST_UNNAMED_BANDS = 4
-"""Fewer have no infrared, without which bared soil rises in every band too."""
+"""Fewer have no infrared, by which the rise is measured."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def unit_corrections(values: NDArray, kind: str, usual: NDArray | None = None) -
 
 @dataclass(frozen=True)
 class Standardiser:
-    """The first three fields are float32, as the compiled code takes them."""
+    """Its arrays are float32, as the compiled code takes them."""
 
     scales: NDArray
     """(4, band): the least and the greatest value, the origin, and the factor after any logarithm."""
@@ -150,25 +149,28 @@ class Standardiser:
 
         `stored` is (date, band, point), and its (2, date, band) `calibration` gives physical values.
         """
-        _physical(stored, valid, calibration, self.scales, first, values, trust)
+        trust[:] = valid[:, first : first + trust.shape[1]]
         if len(self.cloud_tests):
-            sums = aligned_empty((len(trust) + 1, len(self.cloud_tests), LANES))
-            _distrust_clouds(values, self.cloud_tests, self.baselines, sums, trust)
-        _standardise(values, self.scales, self.heights)
+            sums = aligned_empty((len(self.cloud_tests), *trust.shape))
+            _cloud_sums(stored, calibration, self.cloud_tests, self.baselines, first, trust, sums)
+            _distrust_clouds(sums, aligned_empty((len(sums), LANES)), trust)
+        _standardise(stored, calibration, self.scales, self.heights, first, trust, values)
 
 
 def _cloud_tests(levels: Levels, band_names: Sequence[str]) -> NDArray:
     bands = np.eye(len(band_names))
     blue, green, red, nir = (band_for_role(band_names, role) for role in ("blue", "green", "red", "nir"))
     blue = green if blue is None else blue
-    if blue is not None and red is not None and nir is not None:
-        # Over a scene of water, the usual near-infrared is no measure of how bright a cloud is.
-        rise = _BLUE_RISE * max(levels.centre[nir] + levels.spread[nir], 2 * levels.centre[blue])
-        whiteness = (_RED_TO_BLUE * bands[blue] - bands[red]) / (_RED_TO_BLUE - 1)
-        return np.array([bands[blue], whiteness]) / rise if rise > 0 else bands[:0]
-    if len(bands) >= _LEAST_UNNAMED_BANDS and (levels.centre > 0).all():
-        return bands / (_RISE_OF_UNNAMED * levels.centre)
-    return bands[:0]
+    rising = [blue]
+    if blue is None and len(bands) >= _LEAST_UNNAMED_BANDS:
+        rising = [0, 1, 2]
+        blue, red, nir = 0, 2, int(levels.centre.argmax())
+    if blue is None or red is None or nir is None:
+        return bands[:0]
+    # Over a scene of water, the usual near-infrared is no measure of how bright a cloud is.
+    rise = _BLUE_RISE * max(levels.centre[nir] + levels.spread[nir], 2 * levels.centre[blue])
+    whiteness = (_RED_TO_BLUE * bands[blue] - bands[red]) / (_RED_TO_BLUE - 1)
+    return np.array([*(bands[band] for band in rising), whiteness]) / rise if rise > 0 else bands[:0]
 
 
 def _baselines(values: NDArray, tests: NDArray) -> NDArray:
@@ -203,62 +205,72 @@ def _nanmedian(values: NDArray, axis: int) -> NDArray:
 
 
 @compiled
-def _physical(
-    stored: NDArray, valid: NDArray, calibration: NDArray, scales: NDArray, first: int, values: NDArray, trust: NDArray
+def _cloud_sums(
+    stored: NDArray, calibration: NDArray, tests: NDArray, baselines: NDArray, first: int, trust: NDArray, sums: NDArray
 ) -> None:
-    dates, bands, _ = stored.shape
-    for date in range(dates):
-        for point in range(0, values.shape[1], LANES):
-            store(trust, (date, point), load(valid, (date, first + point)))
-        for band in range(bands):
-            scale, offset = calibration[0, date, band], calibration[1, date, band]
-            least, greatest = scales[0, band], scales[1, band]
-            for point in range(0, values.shape[1], LANES):
-                value = min(max(load(stored, (date, band, first + point)) * scale + offset, least), greatest)
-                store(values, (date * bands + band, point), where(load(trust, (date, point)) > 0, value, least))
+    """Fill (test, date, point) `sums`."""
+    for test in range(len(tests)):
+        for date in range(len(stored)):
+            sums[test, date] = -baselines[date, test]
+            for band in np.flatnonzero(tests[test]):
+                scale = calibration[0, date, band] * tests[test, band]
+                offset = calibration[1, date, band] * tests[test, band]
+                for point in range(0, trust.shape[1], LANES):
+                    term = load(stored, (date, band, first + point)) * scale + offset
+                    term = where(load(trust, (date, point)) > 0, term, 0)
+                    store(sums, (test, date, point), load(sums, (test, date, point)) + term)
 
 
 @compiled
-def _distrust_clouds(values: NDArray, tests: NDArray, baselines: NDArray, sums: NDArray, trust: NDArray) -> None:
-    """`sums` is scratch, whose last row takes those of the clearer dates. Trust falls as a rise goes from 0.5 to 1."""
-    dates = len(trust)
-    bands = tests.shape[1]
-    for point in range(0, values.shape[1], LANES):
-        mean = full(values, 0)
-        count = full(values, 1e-6)
-        for date in range(dates):
-            for test in range(len(tests)):
-                value = full(values, 0) - baselines[date, test]
-                for band in range(bands):
-                    if tests[test, band]:
-                        value += load(values, (date * bands + band, point)) * tests[test, band]
-                store(sums, (date, test, 0), value)
-            mean += load(sums, (date, 0, 0)) * load(trust, (date, point))
+def _distrust_clouds(sums: NDArray, clear: NDArray, trust: NDArray) -> None:
+    """`clear` is scratch, for the sums of the clearer dates. Trust falls as the least rise goes from 0.5 to 1."""
+    for point in range(0, trust.shape[1], LANES):
+        mean = full(sums, 0)
+        count = full(sums, 1e-6)
+        for date in range(len(trust)):
+            mean += load(sums, (0, date, point)) * load(trust, (date, point))
             count += load(trust, (date, point))
         mean = mean / count + 1e-3
-        for test in range(len(tests)):
-            clear = full(values, 0)
-            count = full(values, 1e-6)
-            for date in range(dates):
-                weight = where(load(sums, (date, 0, 0)) <= mean, load(trust, (date, point)), 0)
-                clear += load(sums, (date, test, 0)) * weight
+        for test in range(len(sums)):
+            total = full(sums, 0)
+            count = full(sums, 1e-6)
+            for date in range(len(trust)):
+                weight = where(load(sums, (0, date, point)) <= mean, load(trust, (date, point)), 0)
+                total += load(sums, (test, date, point)) * weight
                 count += weight
-            store(sums, (dates, test, 0), clear / count)
-        for date in range(dates):
-            rise = full(values, 1)
-            for test in range(len(tests)):
-                rise = min(rise, load(sums, (date, test, 0)) - load(sums, (dates, test, 0)))
+            store(clear, (test, 0), total / count)
+        for date in range(len(trust)):
+            rise = full(sums, 1)
+            for test in range(len(sums)):
+                rise = min(rise, load(sums, (test, date, point)) - load(clear, (test, 0)))
             store(trust, (date, point), load(trust, (date, point)) * min(2 - 2 * rise, 1))
 
 
 @compiled
-def _standardise(values: NDArray, scales: NDArray, heights: NDArray) -> None:
-    bands = scales.shape[1]
-    for row in range(len(values)):
-        origin, factor = scales[2, row % bands], scales[3, row % bands]
-        inverse_height = np.float32(1) / heights[row % bands] if len(heights) else np.float32(0)
-        for point in range(0, values.shape[1], LANES):
-            value = load(values, (row, point)) - origin
-            if len(heights):
-                value = log(value * inverse_height)
-            store(values, (row, point), value * factor)
+def _standardise(
+    stored: NDArray,
+    calibration: NDArray,
+    scales: NDArray,
+    heights: NDArray,
+    first: int,
+    trust: NDArray,
+    values: NDArray,
+) -> None:
+    """Gaps get 0."""
+    dates, bands, _ = stored.shape
+    for date in range(dates):
+        for band in range(bands):
+            scale, offset = calibration[0, date, band], calibration[1, date, band]
+            least, greatest, origin, factor = scales[0, band], scales[1, band], scales[2, band], scales[3, band]
+            inverse_height = np.float32(1) / heights[band] if len(heights) else np.float32(0)
+            for point in range(0, values.shape[1], LANES):
+                is_seen = load(trust, (date, point)) > 0
+                value = full(values, 0)
+                if bits(is_seen):
+                    value = (
+                        min(max(load(stored, (date, band, first + point)) * scale + offset, least), greatest) - origin
+                    )
+                    if len(heights):
+                        value = log(value * inverse_height)
+                    value = where(is_seen, value * factor, 0)
+                store(values, (date * bands + band, point), value)

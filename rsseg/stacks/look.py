@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rsseg.core.grid import Box
 from rsseg.core.workers import Workers
 from rsseg.errors import InputError
+from rsseg.io.cache import reading_once
 from rsseg.scenes import sampling
 from rsseg.scenes.survey import ENOUGH_PIXELS, MAX_SAMPLE
 from rsseg.stacks.stack import Stack
@@ -20,7 +21,7 @@ from rsseg.stacks.stack import Stack
 _MOST_VALUES = 4_000_000
 """Pixels times dates times bands."""
 _PATCH_SHARE = 1 / 32
-_LEAST_PATCHES = 8
+_LEAST_PATCHES = 6
 """At first, this share of all patches is read, but no fewer than so many."""
 
 
@@ -78,7 +79,8 @@ def _draw(stack: Stack, share: float, limit: int, patch: Box) -> tuple[list[NDAr
     for series in stack.series:
         own = np.empty((len(series.layers), len(series.layers[0].band_names), len(places)), np.float32)
         for date, layer in zip(own, series.layers, strict=True):
-            values, valid = layer.read(stack.grid, patch)
+            with reading_once(keeps_parts=False):
+                values, valid = layer.read(stack.grid, patch)
             scale, offset = layer.calibration[:, :, None]
             stored = values.reshape(len(values), -1).take(places, axis=1)
             date[:] = np.where(valid.take(places), stored, np.nan) * scale + offset

@@ -15,52 +15,58 @@ from numpy.typing import NDArray
 from rsseg.core.dates import day_number
 from rsseg.core.grid import Box, Grid
 from rsseg.core.simd import LANES, aligned_empty
+from rsseg.io.cache import reading_once
 from rsseg.stacks.gaps import GapModel
 from rsseg.stacks.levels import Levels, Standardiser, unit_corrections
 from rsseg.stacks.stack import Series
 
 _CHUNK = 65 * LANES
 """The pixels completed at once. They stay in the processor's cache, and no power of two makes their rows clash."""
+_CHUNKS_A_BLOCK = 9
 _LEAST_COVERAGE = 0.01
 """A date that sees less of the sample cannot be described; its few pixels still count."""
 _JUDGING_POINTS = 2000
 
 
 class Cube(NamedTuple):
-    """Some pixels of a series, padded to whole chunks."""
+    """Some pixels of a series."""
 
-    stored: NDArray
-    """(date, band, pixel)"""
-    valid: NDArray[np.bool_]
+    stored: Sequence[NDArray]
+    """For each date, (band, pixel)."""
+    valid: Sequence[NDArray[np.bool_]]
     calibration: NDArray
     """(2, date, band): the scale and offset to physical values."""
-    pixels: int
 
     @classmethod
     def read(cls, series: Series, grid: Grid, box: Box) -> Cube:
-        count = box.shape[0] * box.shape[1]
-        stored = None
-        valid = np.zeros((len(series.layers), _whole_chunks(count)), bool)
-        for date, layer in enumerate(series.layers):
-            values, is_valid = layer.read(grid, box)
-            if stored is None:
-                dtype = values.dtype if values.itemsize <= np.float32().itemsize else np.float32
-                stored = np.empty((len(valid), len(values), valid.shape[1]), dtype)
-            with np.errstate(over="ignore", invalid="ignore"):  # only fill values are too large
-                if values.dtype != stored.dtype:
-                    stored = stored.astype(np.float32, copy=False)
-                stored[date, :, :count] = values.reshape(len(values), -1)
-            valid[date, :count] = is_valid.ravel()
-        assert stored is not None
-        return cls(stored, valid, np.stack([layer.calibration for layer in series.layers], axis=1), count)
+        with reading_once(keeps_parts=True):
+            dates = [layer.read(grid, box) for layer in series.layers]
+        calibration = np.stack([layer.calibration for layer in series.layers], axis=1)
+        return cls([own.reshape(len(own), -1) for own, _ in dates], [own.ravel() for _, own in dates], calibration)
 
     @classmethod
     def of_sample(cls, values: NDArray) -> Cube:
         """From physical values with NaN for gaps."""
-        count = values.shape[2]
-        stored = np.pad(values, ((0, 0), (0, 0), (0, _whole_chunks(count) - count)), constant_values=np.nan)
         calibration = np.array([np.ones(values.shape[:2]), np.zeros(values.shape[:2])])
-        return cls(stored, np.isfinite(stored[:, 0]), calibration, count)
+        return cls(list(values), list(np.isfinite(values[:, 0])), calibration)
+
+    @property
+    def pixels(self) -> int:
+        return len(self.valid[0])
+
+    def blocks(self) -> Iterator[tuple[int, NDArray, NDArray[np.bool_]]]:
+        """A first pixel, and from there some chunks of all dates as (date, band, pixel) and (date, pixel)."""
+        dtype = np.result_type(*{own.dtype for own in self.stored})
+        length = _CHUNK * min(_CHUNKS_A_BLOCK, -(-self.pixels // _CHUNK))
+        stored = np.empty((*self.calibration.shape[1:], length), dtype if dtype.itemsize <= 2 else np.float32)
+        valid = np.empty((len(stored), length), bool)
+        for first in range(0, self.pixels, length):
+            count = min(length, self.pixels - first)
+            with np.errstate(over="ignore", invalid="ignore"):  # only fill values are too large
+                np.stack([own[:, first : first + count] for own in self.stored], out=stored[..., :count])
+            np.stack([own[first : first + count] for own in self.valid], out=valid[:, :count])
+            valid[:, count:] = False
+            yield first, stored, valid
 
 
 @dataclass(frozen=True)
@@ -93,16 +99,18 @@ class Completion:
         calibration = np.array([cube.calibration[0] * gain, cube.calibration[1] * gain + offset], np.float32)
         values = aligned_empty((gain.size, _CHUNK))
         trust = aligned_empty((len(gain), _CHUNK))
-        for first in range(0, cube.pixels, _CHUNK):
-            self.standardiser(cube.stored, cube.valid, calibration, first, values, trust)
-            if self.gaps:
-                self.gaps.fill(values, trust)
-            yield slice(first, first + _CHUNK), values, trust
+        for start, stored, valid in cube.blocks():
+            for first in range(0, min(valid.shape[1], cube.pixels - start), _CHUNK):
+                self.standardiser(stored, valid, calibration, first, values, trust)
+                if self.gaps:
+                    self.gaps.fill(values, trust)
+                count = min(_CHUNK, cube.pixels - start - first)
+                yield slice(start + first, start + first + count), values[:, :count], trust[:, :count]
 
     def of_sample(self, sample: NDArray) -> tuple[NDArray, NDArray]:
         """The standard values and the trust of all its pixels."""
         parts = [(values.copy(), trust.copy()) for _, values, trust in self.chunks(Cube.of_sample(sample))]
-        values, trust = (np.hstack(own)[:, : sample.shape[2]] for own in zip(*parts, strict=True))
+        values, trust = (np.hstack(own) for own in zip(*parts, strict=True))
         return values, trust
 
     def agreements(self, sample: NDArray) -> NDArray:
@@ -129,7 +137,3 @@ def corrected(sample: NDArray, corrections: NDArray) -> NDArray:
 
 def _times(dates: Sequence[str]) -> NDArray:
     return np.array([day_number(date) if date else number for number, date in enumerate(dates)])
-
-
-def _whole_chunks(count: int) -> int:
-    return -(-count // _CHUNK) * _CHUNK

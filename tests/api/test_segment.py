@@ -38,11 +38,11 @@ def test_bands_last_with_names_a_mask_and_no_coordinates():
     assert result.landcover.dims == ("y", "x")
 
 
-def test_a_misspelt_setting_and_a_time_axis_are_refused():
-    image = xr.DataArray(np.ones((2, 3, 9, 9)), dims=("time", "band", "y", "x"))
+def test_a_misspelt_setting_and_an_unknown_axis_are_refused():
+    image = xr.DataArray(np.ones((2, 3, 9, 9)), dims=("depth", "band", "y", "x"))
     with pytest.raises(rsseg.ConfigError, match="sed"):
         rsseg.segment(image[0], sed=1)
-    with pytest.raises(rsseg.InputError, match="time"):
+    with pytest.raises(rsseg.InputError, match="depth"):
         rsseg.segment(image)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas
 import pyogrio
 import pytest
+import seasons
 import stopping
 from filelock import FileLock
 from running import cli, config, config_file, delivered, maps, scene, stopped_cli
@@ -105,6 +106,18 @@ def test_dask_gives_the_threads_files_even_when_a_worker_dies(unbroken, dask_cli
     assert rasters(output) == expected
     assert polygons(output) == polygons(folder / "out")
     assert delivered(output).keys() == delivered(folder / "out").keys()
+
+
+def test_dask_gives_the_threads_map_of_many_dates_and_a_layer(dask_client, tmp_path):
+    dates = seasons.dates_of()
+    truth, images = seasons.series(dates)
+    entry = seasons.write_dates(tmp_path / "dates", dates, images, seasons.clouds(len(dates), 0.5))
+    entry["layers"] = {"path": write_raster(tmp_path / "s1.tif", seasons.radar_power(truth)), "kind": "radar"}
+    dask_client.wait_for_workers(2)
+    settings = {"inputs": entry, "clustering": {"classes": 5}, "products": ["composite", "uncertainty"]}
+    rsseg.run(settings | {"output": tmp_path / "threads"})
+    rsseg.run(settings | {"output": tmp_path / "dask", "compute": {"scheduler": dask_client.scheduler.address}})
+    assert rasters(tmp_path / "dask") == rasters(tmp_path / "threads")
 
 
 def test_bad_scenes_are_named_and_the_others_finish(tmp_path):

@@ -104,6 +104,8 @@ def entry_of(folder, classes=TRUTH, legend=LEGEND, reference=None):
             "bands": BANDS,
             "notes": [MARKUP],
             "cloud_pct": None,
+            "date": None,
+            "sources": [],
         },
         **assess_map(folder / "landcover.tif", legend, reference=reference),
         "legend_fit": {"score_pct": 91.5, "unfamiliar_pct": 2.0, "gain": [1.1] * 6, "offset": [0] * 6},

@@ -135,10 +135,10 @@ def test_a_geotiff_needs_no_heavy_import(tmp_path):
 import sys
 from rsseg.config.load import load_settings
 from rsseg.config.schema import InputSettings
-from rsseg.sources import discover
+from rsseg.sources import discover, opening
 from rsseg.scenes import survey
 config = load_settings(InputSettings, {"inputs": "a.tif"})
-survey.survey(discover.open_scene(discover.find_sources(config)[0], config))
+survey.survey(opening.open_scene(discover.find_sources(config)[0], config))
 sys.exit(" ".join({"pandas", "geopandas", "pyproj", "pystac", "scipy", "shapely"} & set(sys.modules)) or 0)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

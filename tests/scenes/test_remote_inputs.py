@@ -184,7 +184,7 @@ def test_stac_item_with_one_undescribed_image(tmp_path):
     assert scene_of(write_item(tmp_path / "item.json", {"image": {"href": "b.tif"}})).band_names == ("red", "nir")
 
 
-@pytest.mark.parametrize("text", ['{"type": "FeatureCollection", "features": []}', "[1]", "{"])
+@pytest.mark.parametrize("text", ['{"type": "Catalog", "links": []}', "[1]", "{"])
 def test_json_that_is_no_item(tmp_path, text):
     (tmp_path / "search.json").write_text(text)
     with pytest.raises(InputError, match=r"search\.json is not a valid STAC item"):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rsseg.cluster.kernels import Embedded, Views
-from rsseg.cluster.methods.sources import JointViews, among_seen, presence_rows, with_gaps
+from rsseg.cluster.methods.sources import JointViews, with_borrowed_views, with_gaps
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Rule, WhereSeen
 from rsseg.cluster.samples import CrossValidation
@@ -55,7 +55,7 @@ def fit_clusters(sites: Sequence[Points], groups: Sequence[Views], clusters: int
 
 def _fit_sources(sites: Sequence[Points], groups: Sequence[Views], clusters: int, settings: Settings) -> FitResult:
     """A scene's dates and layers as one spectrum."""
-    sites = [among_seen(site, presence_rows(groups)) for site in sites]
+    sites = [with_borrowed_views(site, groups) for site in sites]
     points = Points.pooled(sites)
     joint = JointViews.of(points, groups)
     result = fit_clusters([joint.embedding(site) for site in sites], [joint.views], clusters, settings)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.kernels import Embedded, Embedding, FeatureMap, Views
 from rsseg.cluster.mixture import Mixture, estimate
-from rsseg.cluster.points import Points
+from rsseg.cluster.points import Points, squared_distances
 from rsseg.cluster.rules import Rule, WhereSeen, seen_by_all
 
 _COMPONENTS = 16
@@ -26,6 +26,7 @@ _PREDICTING_GROUPS = 3
 _LEAST_WEIGHT = 1e-4
 _RIDGE = 0.01
 """As a share of the total variance."""
+_DONORS = 1000
 _LEAST_SEEN = 0.05
 """If all sources together see less of the sample, the filled values serve too."""
 
@@ -63,6 +64,34 @@ def among_seen(points: Points, rows: Sequence[int]) -> Points:
     """The points that all these sources saw; or all points, if those are too few."""
     is_seen = seen_by_all(points.values, rows) == 1
     return points.take(is_seen) if _LEAST_SEEN < is_seen.mean() < 1 else points
+
+
+def with_borrowed_views(points: Points, groups: Sequence[Views]) -> Points:
+    """Where a source has a gap, with its views from the most like point that all sources saw (hot-deck imputation).
+
+    So a cover that lies only under cloud gets a cluster too. Values filled by regression would not do: they are too
+    smooth, and would form clusters of their own.
+    """
+    rows = presence_rows(groups)
+    is_seen = np.array([seen_by_all(points.values, [row]) == 1 for row in rows], bool).reshape(len(rows), points.count)
+    donors = np.flatnonzero(is_seen.all(0))
+    if len(donors) in (0, points.count):
+        return points
+    donors = donors[:: 1 + len(donors) // _DONORS]
+    values = points.values.copy()
+    is_waiting = np.asarray(~is_seen.all(0))
+    for row, is_there in zip(rows, is_seen, strict=True):
+        known = groups_alone(groups, row)
+        compared = values[[own for views in known if views.source and views.source.presence for own in views.spectrum]]
+        borrowed = sorted(
+            {own for views in groups for own in views.rows} - {own for views in known for own in views.rows}
+        )
+        takers = np.flatnonzero(is_waiting & is_there)
+        nearest = squared_distances(compared[:, takers], compared[:, donors]).argmin(1)
+        column = np.array(borrowed, np.intp)[:, None]
+        values[column, takers] = values[column, donors[nearest]]
+        is_waiting[takers] = False
+    return points.with_values(values)
 
 
 def where_present(points: Points, views: Views) -> Points:
