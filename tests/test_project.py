@@ -77,6 +77,8 @@ def test_heavy_imports_wait(clone, arguments, absent):
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
 def test_every_example_config_runs_and_fits_the_editors_schema(clone, config):
     jsonschema.validate(YAML(typ="safe").load(config), json.loads((ROOT / "docs/config.schema.json").read_bytes()))
+    for script in re.findall(r"python (configs/\S+)", config.read_text("utf-8")):
+        runpy.run_path(clone / script)
     result = rsseg.run(clone / "configs" / config.name)
     assert not result.failures and result.report.exists()
     assert all(row["pixels"] for row in result.pooled["areas"]["classes"])
@@ -101,7 +103,8 @@ def test_the_tutorial_runs(clone):
     for language, text in steps:
         if language == "sh":
             for line in text.splitlines():
-                done = cli(*shlex.split(line)[1:])
+                program, *arguments = shlex.split(line)
+                done = cli(*arguments) if program == "rsseg" else subprocess.run([sys.executable, *arguments])
                 assert done.returncode == 0, done.stderr
         elif language == "yaml":
             (clone / text.splitlines()[0].removeprefix("# ")).write_text(text, "utf-8")

@@ -67,6 +67,9 @@ _LEAST_WON = 0.01
 """A cluster is idle if it wins less than this share of an even share."""
 _RESTARTS = 5
 """How often an idle cluster may start again."""
+_DATES_PRIOR_POWER = 0.3
+_DATES_SHARPNESS = 8
+"""Each of many date sites tells little. Their plain mean would follow the priors, and blur until clusters merge."""
 _PROPOSING_SITES = 4
 """Of many band or date sites, only so many offer clusters of their own, as each offer is refined at all."""
 
@@ -135,8 +138,10 @@ class _Problem:
     def prototypes(self, memberships: NDArray) -> Prototypes:
         return prototypes_of(self.embedded, memberships, self.space.template, self.space.options.blocks)
 
-    def rule(self, memberships: NDArray) -> Mixture:
-        classes = replace(estimate(self.own, memberships, self.floor), temperatures=self.settings.temperatures)
+    def rule(self, memberships: NDArray, prior_power: float = 1) -> Mixture:
+        classes = replace(
+            estimate(self.own, memberships, self.floor, prior_power), temperatures=self.settings.temperatures
+        )
         assert self.space.embedding
         term = KernelTerm(self.space.embedding, self.prototypes(memberships), self.power) if self.power else None
         return Mixture(classes, self.floor, self.first_row, term)
@@ -261,6 +266,8 @@ def _fit_band_sites(points: Points, groups: Sequence[Views], clusters: int, sett
     own_points = [where_present(points, views) for views in groups]
     problems = [_Problem.of(own, views, clusters, settings) for own, views in zip(own_points, groups, strict=True)]
 
+    prior_power, sharpness = (_DATES_PRIOR_POWER, _DATES_SHARPNESS) if rows else (1.0, 1)
+
     def mean(by_site: Iterable[NDArray]) -> NDArray:
         return np.asarray(sum(say * own for say, own in zip(says, by_site, strict=True)))
 
@@ -268,9 +275,10 @@ def _fit_band_sites(points: Points, groups: Sequence[Views], clusters: int, sett
         """With the number of clusters that win ground, which counts first, and the likelihood."""
         memberships = Points.of(proposal.memberships(points)).padded_values
         for _ in range(_REPAIR_STEPS):
-            rules = [problem.rule(memberships) for problem in problems]
+            rules = [problem.rule(memberships, prior_power) for problem in problems]
             scores = [problem.scores(rule) for problem, rule in zip(problems, rules, strict=True)]
-            memberships = mean(interval_softmax(own, (1.0,))[0] for own in scores)
+            memberships = mean(interval_softmax(own, (1.0,))[0] for own in scores) ** sharpness
+            memberships /= memberships.sum(0)
         likelihood = mean(scores).max(0) @ points.padded_weights
         winners = memberships[:, : points.count].argmax(0)
         rule = (
