@@ -80,6 +80,23 @@ def map_images(
 
 
 @app.command()
+def change(
+    images: Annotated[list[str], Argument(metavar="BEFORE AFTER...", help="Dates of one place, as `map` takes them.")],
+    output: Output,
+    classes: Annotated[str, Option("--classes", "-k", metavar="N", help="The number of classes, or `auto`.")] = "auto",
+    overrides: Overrides = None,
+    workers: WorkerCount = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Map dates of one place, and what changed between them."""
+    settings = {"inputs": images, "output": output, "products": ["report", "change"]}
+    # Samples or a model decide the classes themselves.
+    if classes != "auto" or not any(override.startswith(("samples", "model")) for override in overrides or ()):
+        settings["clustering"] = {"classes": classes}
+    _run(settings, overrides, workers, overwrite)
+
+
+@app.command()
 def apply(
     model: Annotated[Path, Argument(help="The model.rsseg of an earlier run.")],
     images: Images,

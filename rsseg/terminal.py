@@ -85,6 +85,8 @@ def print_summary(result: RunResult) -> None:
     console.print(f"Mapped {len(maps)} of {scene_count} scene(s) into {result.output}", style="bold")
     console.print(f"  map     {maps[0] if len(maps) == 1 else result.output / '<scene>' / maps[0].name}")
     console.print(f"  areas   {result.output / 'summary.csv'}")
+    for path in list(result.change_maps.values())[:_MAX_NOTES]:
+        console.print(f"  change  {path}")
     if result.report:
         console.print(f"  report  {result.report}")
 

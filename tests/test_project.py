@@ -32,6 +32,7 @@ LAYERS = [
     "features",
     "model",
     "assess",
+    "change",
     "products",
     "pipeline",
     "terminal",

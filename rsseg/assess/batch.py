@@ -20,6 +20,8 @@ from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
 from rsseg.io.datasets import FilePath
 
+WHOLE_OF_GROUND = 0.999
+"""Ground that is counted once and sums to less than this share of all dates' has overlaps."""
 WHOLE_BATCH_SHARE = 0.9
 """A scene that maps this much of the batch's ground is one date of it, and is compared with the table too."""
 
@@ -38,13 +40,21 @@ class BatchAssessment(NamedTuple):
     pooled: Assessment
     scenes: dict[str, Assessment]
     changes: list[Change]
-    """Empty unless scenes overlap."""
+    """Empty unless scenes are dates of one place."""
 
 
 def assess_batch(
-    maps: Sequence[CountedMap], legend: Legend, reference: OpenReference, overlays: Overlays, workers: Workers
+    maps: Sequence[CountedMap],
+    legend: Legend,
+    reference: OpenReference,
+    overlays: Overlays,
+    date_pairs: Sequence[tuple[str, str]],
+    workers: Workers,
 ) -> BatchAssessment:
-    """`maps` are in input order. Pooled areas count shared ground once; pooled accuracy counts every date."""
+    """`maps` are in input order. Pooled areas count shared ground once; pooled accuracy counts every date.
+
+    `date_pairs` name the maps whose changes are counted, the earlier first.
+    """
     all_dates = reduce(add, (one.counts for one in maps))
     join = spatial_join(all_dates, legend, reference)
 
@@ -67,10 +77,10 @@ def assess_batch(
         areas_only = [one.counts.without_comparisons() for one in maps]
         ground = count_ground_once(class_maps, areas_only, overlaps, Overlays(regions=overlays.regions), workers)
         total = replace(all_dates, pixels=ground.pixels, m2=ground.m2)
-    changes = class_changes([one.name for one in maps], class_maps, legend, overlaps, workers)
+    changes = class_changes(dict(zip((one.name for one in maps), class_maps, strict=True)), date_pairs, legend, workers)
 
     pooled = assess(total)
-    if changes:
+    if total.m2.sum() < WHOLE_OF_GROUND * all_dates.m2.sum():
         pooled["notes"].append("Where scenes overlap, areas count the ground once, with the first scene's class.")
     least_whole_m2 = WHOLE_BATCH_SHARE * total.m2.sum()
     scenes = {one.name: assess(one.counts, with_table=one.counts.m2.sum() >= least_whole_m2) for one in maps}

@@ -9,12 +9,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WrapSerializer, model_validator
 
-from rsseg.config.values import Color, Date, Integer, Location, Name, Number, listed, short_for
+from rsseg.config.values import Color, Date, Integer, Location, Name, Number, listed, short_for, unlisted
 from rsseg.core import limits
 
-Product = Literal["report", "memberships", "uncertainty", "granules", "polygons", "mosaic", "composite"]
+Product = Literal["report", "memberships", "uncertainty", "granules", "polygons", "mosaic", "composite", "change"]
 LayerKind = Literal["optical", "radar", "terrain", "other"]
 Index = Literal["ndvi", "ndwi", "mndwi", "ndbi", "nbr", "ndmi", "ndsi", "ndre"]
 MethodName = Literal[
@@ -148,6 +148,8 @@ class Sites(Section):
     """The column that names the polygons."""
     groups: Annotated[list[BandChoice], Field(min_length=2, max_length=64)] | None = None
     """The bands of each band site."""
+    couple_dates: bool = True
+    """Dates of one place keep one class wherever nothing has changed. With `false`, each is decided alone."""
 
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
@@ -211,7 +213,15 @@ class Samples(Section):
     crs: Name | None = None
     """The CRS of a CSV's coordinates. Default: degrees for longitude and latitude, else the scene's."""
     scene: Name | None = None
-    """The scene whose date the labels describe. Default: every scene that they fall in."""
+    """The scene whose date the labels describe. Default: every scene that they fall in, and still fit."""
+
+
+SampleFiles = Annotated[
+    list[Annotated[Samples, BeforeValidator(short_for("path"))]],
+    BeforeValidator(listed),
+    Field(min_length=1, max_length=limits.MAX_SCENES),
+    WrapSerializer(unlisted),
+]
 
 
 class LegendEntry(Section):
@@ -311,8 +321,8 @@ class MapSettings(Section):
     """The parts of the data that collaborate."""
     clustering: Clustering = Clustering()
     """The method and its settings."""
-    samples: Annotated[Samples, BeforeValidator(short_for("path"))] | None = None
-    """Labelled places that guide and name the classes."""
+    samples: SampleFiles | None = None
+    """Labelled places that guide and name the classes: one file, or a list with one for each date."""
     model: Location | None = None
     """A saved model, whose classes are kept instead of fitting new ones."""
     legend: list[LegendEntry] = []
@@ -355,7 +365,7 @@ class DraftConfig(MapSettings, InputSettings):
     @property
     def non_inputs(self) -> list[str]:
         """The folders and files that have another role in the run, and that globs of scenes must leave out."""
-        labels = [section.path for section in (self.samples, self.reference, self.sites) if section]
+        labels = [section.path for section in (*(self.samples or ()), self.reference, self.sites) if section]
         return [location for location in (self.output, self.compute.cache, *labels) if location]
 
 

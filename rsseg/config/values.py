@@ -30,6 +30,12 @@ def listed(value: Any) -> Any:
     return value if value is None or isinstance(value, list | tuple) else [value]
 
 
+def unlisted(items: Any, serialise: Callable[[Any], Any]) -> Any:
+    """Write a list of one as its item, so that `--set` reaches its keys as it would in the user's own file."""
+    written = serialise(items)
+    return written[0] if len(written) == 1 else written
+
+
 def short_for(key: str) -> Callable[[Any], Any]:
     """Let a lone path stand for a section that holds only that path."""
     return lambda value: {key: value} if isinstance(value, str | os.PathLike) else value

@@ -7,11 +7,15 @@ its key differs.
 
 import hashlib
 import json
+import pickle
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from rsseg.core.grid import Box
 
 PARTIAL_SUFFIX = ".partial"
 """Marks the temporary files, so that a later run can remove those that a kill left."""
@@ -49,3 +53,24 @@ def key_of(*parts: Any) -> str:
     """A digest of JSON-like `parts`; anything else counts by its text."""
     text = json.dumps(parts, default=str, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:_KEY_DIGITS]
+
+
+@dataclass(frozen=True)
+class TileFiles:
+    """What one pass over the tiles leaves for the next, other than a raster."""
+
+    scratch: Path
+    name: str
+
+    def write(self, box: Box, content: object) -> None:
+        """Save, or replace, one tile's content."""
+        with self._path(box).open("wb") as file:
+            pickle.dump(content, file, pickle.HIGHEST_PROTOCOL)
+
+    def read(self, box: Box) -> Any:
+        """What `write` saved for the tile."""
+        with self._path(box).open("rb") as file:
+            return pickle.load(file)
+
+    def _path(self, box: Box) -> Path:
+        return self.scratch / f"{self.name}-{box.top}-{box.left}.pickle"

@@ -40,7 +40,8 @@ def _are_brighter(sample: GranuleSample, own: Store, others: Sequence[tuple[Stor
     if not (grid.crs and varies.any()):
         return np.zeros(means.shape[1], bool)
 
-    places = np.array(grid.transform * ((sample.cells[::-1] + 0.5) * own.tiling.cell_size)).T
+    rows, columns = own.tiling.centres_of(sample.cells.T).T
+    places = np.array(grid.transform * (columns, rows)).T
     dates, darker_dates = np.zeros((2, len(places)), int)
     for store, gain_offset in others:
         other = store.tiling.scene.grid
@@ -49,7 +50,7 @@ def _are_brighter(sample: GranuleSample, own: Store, others: Sequence[tuple[Stor
         pixels = to_pixels(places, grid.crs, other)[:, ::-1]
         is_inside = ((pixels >= 0) & (pixels < other.box.shape)).all(1)
         compared = np.flatnonzero(is_inside & (dates < _OTHER_DATES))
-        values, is_valid = store.means_at(pixels[compared].astype(int) // store.tiling.cell_size)
+        values, is_valid = store.means_at(store.tiling.cells_at(pixels[compared]))
         excess = (means[:, compared] - gain_offset(values))[varies] / spread[varies, None]
         dates[compared] += is_valid
         darker_dates[compared] += is_valid & (excess.min(0) > 0) & (np.median(excess, axis=0) > _BRIGHTER_SPREADS)

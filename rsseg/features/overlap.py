@@ -1,9 +1,11 @@
 """Relative normalisation between scenes that overlap or abut, from the ground that they share.
 
 Each scene offers tie points: its values at a lattice of places and along its rim. `fit_overlap` regresses one scene's
-values on another's by the reduced major axis, starting from the best of some random pairs and then leaving out changed
-ground with Tukey's biweight. `solve_overlaps` reconciles all pairs of a batch by least squares, as a block adjustment
-does. The fit assumes that most of the shared ground has not changed.
+values on another's by the reduced major axis, over the ground that `unchanged_weights` finds. `solve_overlaps`
+reconciles all pairs of a batch by least squares, as a block adjustment does.
+
+Unchanged ground may be the minority. It is known by a gain and offset under which the right points match, and not just
+any: an offset that turns forest into a flood's water does as well on shuffled points, and so earns nothing.
 """
 
 from collections.abc import Sequence
@@ -22,6 +24,11 @@ from rsseg.io.crs import to_pixels
 _LATTICE_SIDE = 36
 _POINTS_AN_EDGE = 200
 """Scenes that only abut share nothing but their rims."""
+_FIRST_SHARE = 0.3
+"""The unchanged ground grows from this share of the points, those that fit best."""
+_SHUFFLES = 2
+_LEAST_NOISE = 1e-4
+"""As a share of a band's variance. Less is rounding, by which identical water would outweigh all else."""
 _LEAST_TRUST = 0.01
 """Keeps a group of scenes connected, however little its overlaps say of the gain."""
 
@@ -41,14 +48,14 @@ class TiePoints:
     def of(cls, store: Store) -> "TiePoints":
         """In stored values. A scene without a CRS has none."""
         grid = store.tiling.scene.grid
-        shape = store.tiling.cells.shape
+        own_cells = store.tiling.cells_of(grid.box)
+        shape = own_cells.shape
         counts = [(_LATTICE_SIDE, _LATTICE_SIDE), (2, _POINTS_AN_EDGE), (_POINTS_AN_EDGE, 2)]
-        cells = np.unique(np.vstack([_lattice(shape, count) for count in counts]), axis=0)
+        cells = np.unique(np.vstack([_lattice(shape, count) for count in counts]), axis=0) + own_cells[:2]
         if not grid.crs:
             cells = cells[:0]
         values, is_valid = store.means_at(cells)
-        centres = (cells[is_valid] + 0.5) * store.tiling.cell_size
-        rows, columns = np.minimum(centres, np.subtract(grid.box.shape, 0.5)).T
+        rows, columns = store.tiling.centres_of(cells[is_valid]).clip(0.5, np.subtract(grid.box.shape, 0.5)).T
         places = np.array(grid.transform * (columns, rows)).T
         return cls(grid.crs.to_wkt() if grid.crs else "", places, values[:, is_valid])
 
@@ -83,7 +90,7 @@ def paired_values(others: Sequence[TiePoints], store: Store) -> dict[int, tuple[
         pixels = to_pixels(tie_points.places, CRS.from_wkt(tie_points.crs), grid)[:, ::-1]
         is_near = ((pixels > -cell_size) & (pixels < shape + cell_size)).all(1)
         if is_near.any():
-            values, is_valid = store.means_at(pixels[is_near].clip(0, shape - 1).astype(int) // cell_size)
+            values, is_valid = store.means_at(store.tiling.cells_at(pixels[is_near].clip(0, shape - 1)))
             found[number] = tie_points.values[:, is_near][:, is_valid], values[:, is_valid]
     return found
 
@@ -97,19 +104,13 @@ def fit_overlap(
     """
     varies = np.minimum(first_spread, second_spread) > 0
     count = first.shape[1]
-    if count < parameters.least_pairs or not varies.any():
-        return None
     raw = np.array([first, second], float)
-    scaled = raw[:, varies] / np.array([first_spread, second_spread])[:, varies, None]
-    if _rank_correlation(scaled) < parameters.least_rank_correlation:
+    weights = unchanged_weights(raw[:, varies], parameters) if count >= parameters.least_pairs else None
+    if weights is None:
         return None
-
-    residuals = _best_start(scaled, parameters)
-    for _ in range(parameters.reweightings):
-        weights = _biweights(residuals, parameters.change_ratio)
-        centred = scaled - (scaled @ weights)[..., None]
-        spreads = np.sqrt(centred**2 @ weights) + 1e-6
-        residuals = _squared_residuals(centred, spreads[0] / spreads[1])
+    scaled = raw[:, varies] / np.array([first_spread, second_spread])[:, varies, None]
+    centred = scaled - (scaled @ weights)[..., None]
+    spreads = np.sqrt(centred**2 @ weights) + 1e-6
 
     correlation = np.median(centred.prod(0) @ weights / spreads.prod(0))
     trust = np.clip(correlation / parameters.trusted_correlation - 1, 0, 1)
@@ -117,7 +118,32 @@ def fit_overlap(
     trust *= np.clip(np.median(spreads.min(0)) / parameters.trusted_spread - 1, 0, 1)
     log_ratio = np.zeros(len(varies))
     log_ratio[varies] = np.log(spreads[1] * second_spread[varies] / (spreads[0] * first_spread[varies]))
+    # Another sensor or unit scales all bands much alike. What goes beyond that is a change of the ground.
+    common = np.median(log_ratio[varies])
+    log_ratio[varies] = common + (log_ratio[varies] - common).clip(
+        *np.log(parameters.max_band_gain) * np.array([-1, 1])
+    )
     return OverlapFit(count, trust, raw[0] @ weights, raw[1] @ weights, log_ratio)
+
+
+def unchanged_weights(pair: NDArray, parameters: OverlapParameters) -> NDArray | None:
+    """(point,) weights of the unchanged ground in (2, band, point) values. None if there is none to be found."""
+    spreads = pair.std(2)
+    varies = spreads.min(0) > 0
+    if not varies.any():
+        return None
+    scaled = pair[:, varies] / spreads[:, varies, None]
+    residuals = _best_start(scaled, spreads[1, varies] / spreads[0, varies], parameters)
+    if residuals is None:
+        return None
+    is_unchanged = residuals.mean(0) <= np.quantile(residuals.mean(0), _FIRST_SHARE)
+    for _ in range(parameters.reweightings):
+        weights = _biweights(residuals, is_unchanged, parameters.change_ratio)
+        is_unchanged = weights > 0
+        centred = scaled - (scaled @ weights)[..., None]
+        spreads = np.sqrt(centred**2 @ weights) + 1e-6
+        residuals = _squared_residuals(centred, spreads[0] / spreads[1])
+    return weights
 
 
 def solve_overlaps(
@@ -151,15 +177,10 @@ def _lattice(shape: tuple[int, int], counts: tuple[int, int]) -> NDArray:
     return np.stack(np.meshgrid(*along), -1).reshape(-1, 2).astype(int)
 
 
-def _rank_correlation(scaled: NDArray) -> float:
-    """Spearman's, as a mean over the bands of a (2, band, pair) array."""
-    ranks = scaled.argsort(2).argsort(2) / scaled.shape[2] - 0.5
-    return 12 * (ranks[0] * ranks[1]).mean()  # uniform ranks have a variance of 1/12
-
-
-def _biweights(residuals: NDArray, change_ratio: float) -> NDArray:
-    changes = (residuals / (np.median(residuals, axis=1, keepdims=True) + 1e-6)).mean(0)
-    weights = (1 - changes / (change_ratio * np.median(changes) + 1e-9)).clip(0) ** 2
+def _biweights(residuals: NDArray, is_unchanged: NDArray[np.bool_], change_ratio: float) -> NDArray:
+    """Tukey's, against the usual residuals of the ground that was unchanged so far."""
+    changes = (residuals / (np.median(residuals[:, is_unchanged], axis=1, keepdims=True) + _LEAST_NOISE)).mean(0)
+    weights = (1 - changes / (change_ratio * max(np.median(changes[is_unchanged]), 1))).clip(0) ** 2
     return weights / weights.sum()
 
 
@@ -168,19 +189,28 @@ def _squared_residuals(centred: NDArray, gains: NDArray) -> NDArray:
     return (centred[0] - gains[:, None] * centred[1]) ** 2 / gains[:, None]
 
 
-def _best_start(scaled: NDArray, parameters: OverlapParameters) -> NDArray:
-    """The squared residuals under the best of some rough fits: one to all pairs, and others through two pairs each."""
+def _best_start(scaled: NDArray, unit_gains: NDArray, parameters: OverlapParameters) -> NDArray | None:
+    """The squared residuals under the best of some rough fits; None if even that is no better than chance.
+
+    One is to all pairs, one takes the values as they are, by `unit_gains`, and the others go through two pairs each.
+    """
+    rng = np.random.default_rng(0)
     some = scaled[..., :: 1 + scaled.shape[2] // parameters.start_pairs]
-    starts = [(np.median(scaled, axis=2), np.ones(scaled.shape[1]))]
-    for one, other in np.random.default_rng(0).integers(some.shape[2], size=(parameters.starts, 2)):
+    starts = [(np.median(scaled, axis=2), np.ones(scaled.shape[1])), (np.zeros(scaled.shape[:2]), unit_gains)]
+    for one, other in rng.integers(some.shape[2], size=(parameters.starts, 2)):
         rise, run = some[..., one] - some[..., other]
         gains = (rise * run + parameters.start_ridge) / (run**2 + parameters.start_ridge)
         gains = gains.clip(1 / parameters.max_start_gain, parameters.max_start_gain)
         starts.append(((some[..., one] + some[..., other]) / 2, gains))
+    shuffled = np.array(
+        [np.tile(some[0], _SHUFFLES), np.hstack([rng.permutation(some[1], 1) for _ in range(_SHUFFLES)])]
+    )
 
-    def cost(start: tuple[NDArray, NDArray]) -> float:
-        centres, gains = start
-        return np.log(_squared_residuals(some - centres[..., None], gains).mean(0) + parameters.residual_floor).mean()
+    def cost(pairs: NDArray, centres: NDArray, gains: NDArray) -> float:
+        return np.log(_squared_residuals(pairs - centres[..., None], gains).mean(0) + parameters.residual_floor).mean()
 
-    centres, gains = min(starts, key=cost)
+    merits = [cost(shuffled, *start) - cost(some, *start) for start in starts]
+    if max(merits) < parameters.least_merit / np.sqrt(some.shape[2]):
+        return None
+    centres, gains = starts[np.argmax(merits)]
     return _squared_residuals(scaled - centres[..., None], gains)

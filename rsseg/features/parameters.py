@@ -41,11 +41,13 @@ class OverlapParameters:
     """Values are in standard deviations of their whole scene."""
 
     least_pairs: int = 16
-    least_rank_correlation: float = 0.15
-    """With fewer tie points or less agreement, two scenes do not show the same ground."""
+    least_merit: float = 3.0
+    """With fewer tie points, or a fit that beats shuffled ones by fewer standard errors, no ground is unchanged."""
+    max_band_gain: float = 2.0
+    """How far one band's gain may lie from the others'."""
     starts: int = 40
     """Rough fits, each through two tie points, of which the best is refined."""
-    start_pairs: int = 300
+    start_pairs: int = 1000
     """The tie points on which the rough fits are compared."""
     start_ridge: float = 0.05
     """Draws the gain through two like tie points towards 1."""

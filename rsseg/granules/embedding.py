@@ -87,9 +87,9 @@ class _Axis:
         last = self.tokens - self.window
         return np.append(np.arange(0, last, stride), last)
 
-    def taps(self, first_cell: int, end_cell: int, cell_size: int) -> list[_Taps]:
-        """One for each window that has a say in these cells."""
-        centres = (np.arange(first_cell, end_cell) + 0.5) * cell_size / self.vision.token_pixels - 0.5
+    def taps(self, first_pixel: int, end_pixel: int, cell_size: int) -> list[_Taps]:
+        """One for each window that has a say in the cells over these pixels."""
+        centres = (np.arange(first_pixel, end_pixel, cell_size) + cell_size / 2) / self.vision.token_pixels - 0.5
         centres = centres.clip(0, self.tokens - 1)
         before = np.floor(centres).astype(np.intp)
         tokens = np.array([before, before + 1])
@@ -150,10 +150,10 @@ class Embedding:
                     partial.write_bytes(content)
 
     def at_cells(self, box: Box, cell_size: int, has_granule: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """(channel, row, column) at the centres of a box of cells; 0 where there is no granule."""
+        """(channel, row, column) at the centres of the cells over a `box` of pixels; 0 without a granule."""
         rows, columns = self._axes
-        sums = np.zeros((*box.shape, self.vision.channels), np.float32)
-        totals = np.zeros(box.shape, np.float32)
+        sums = np.zeros((*has_granule.shape, self.vision.channels), np.float32)
+        totals = np.zeros(has_granule.shape, np.float32)
         row_taps = rows.taps(box.top, box.bottom, cell_size)
         column_taps = columns.taps(box.left, box.right, cell_size)
         for down, across in product(row_taps, column_taps):

@@ -59,6 +59,9 @@ class Granulation:
     cooccurrence: bool = False
     """Measure grey-level co-occurrence within each granule."""
 
+    is_anchored: bool = True
+    """Cells lie on a lattice that is fixed to the CRS, so that any cut of an image has the same. Else they begin at the
+    file's corner."""
     tail: float = 0.001
     """The share of values at each end that has no say in a band's spread."""
     guide_variance: float = 0.98

@@ -20,12 +20,14 @@ from rsseg.core.files import key_of, replacing
 from rsseg.core.grid import Box
 from rsseg.errors import OutputError
 from rsseg.granules.embedding import Embedding
+from rsseg.granules.evidence import ChangeEvidence
 from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWN_CELL, GranuleTable, ThinPixels, Tile, no_planes
 from rsseg.granules.tiles import PATCH, Tiling
 from rsseg.stacks.composed import ComposedScene
 
 FOLDER_PREFIX = "granules-"
 COMPOSED_PREFIX = FOLDER_PREFIX + "composed-"
+CHANGE_PREFIX = FOLDER_PREFIX + "change-"
 _EMBEDDING_PREFIX = FOLDER_PREFIX + "vision-"
 _LAYOUT = 1
 """Rises whenever the same settings would give other files."""
@@ -63,12 +65,19 @@ class Store(ABC):
     """Changes with the scene's content."""
     stretch: NDArray[np.float64] | None = None
     """(2, band): the stored values that vision shows as black and as white."""
+    change: ChangeEvidence | None = None
+    """For a date of a place, whose tiles are filled together with the other dates'."""
 
     @cached_property
     def folder(self) -> Path:
         """Where its files lie, if it has any. The name changes with anything that would change them."""
         scene = self.tiling.scene
-        settings = (self.tiling.side, replace(self.tiling.granulation, vision=None))
+        settings = (
+            self.tiling.side,
+            self.tiling.frame,
+            self.change and self.change.folder.name,
+            replace(self.tiling.granulation, vision=None),
+        )
         return self.cache / (FOLDER_PREFIX + key_of(_LAYOUT, scene.name, self.scene_key, scene.bands, settings))
 
     @cached_property
@@ -86,13 +95,13 @@ class Store(ABC):
     @property
     def composed(self) -> ComposedScene | None:
         """The scene, if it is made of dates or layers, and so has tiles of its own to fill first."""
-        scene = self.tiling.scene
+        scene = self.tiling.scene.unresampled
         return scene if isinstance(scene, ComposedScene) else None
 
     @property
     def folders(self) -> list[Path]:
         """Every folder that it may write."""
-        return [part.folder for part in (self, self.embedding, self.composed) if part and part.folder]
+        return [part.folder for part in (self, self.embedding, self.composed, self.change) if part and part.folder]
 
     def missing_bytes(self) -> int:
         """About how much more disk this scene will take."""
@@ -105,8 +114,9 @@ class Store(ABC):
         tables = self._tables(boxes)
         if self.embedding is None:
             return tables
+        size = self.tiling.cell_size
         return [
-            table._replace(embedding=self.embedding.at_cells(box, self.tiling.cell_size, table.weight > 0))
+            table._replace(embedding=self.embedding.at_cells(self.tiling.frame_of(box), size, table.weight > 0))
             for box, table in zip(boxes, tables, strict=True)
         ]
 
@@ -117,6 +127,10 @@ class Store(ABC):
     @abstractmethod
     def _tables(self, boxes: list[Box]) -> list[GranuleTable]:
         """As `windows`, without the embedding."""
+
+    @abstractmethod
+    def has(self, tile: Box) -> bool:
+        """Whether `tile` is filled."""
 
     @abstractmethod
     def fill(self, tile: Box) -> Occupancy:
@@ -146,10 +160,16 @@ class Store(ABC):
         return means, is_valid
 
 
-def open_store(tiling: Tiling, cache: Path, scene_key: str = "", stretch: NDArray[np.float64] | None = None) -> Store:
+def open_store(
+    tiling: Tiling,
+    cache: Path,
+    scene_key: str = "",
+    stretch: NDArray[np.float64] | None = None,
+    change: ChangeEvidence | None = None,
+) -> Store:
     """The store of one scene, in the folder `cache`. Nothing is read or written yet."""
     kind = PixelStore if tiling.cell_size == 1 else TileStore
-    return kind(tiling, cache, scene_key, stretch)
+    return kind(tiling, cache, scene_key, stretch, change)
 
 
 class TileStore(Store):
@@ -169,9 +189,18 @@ class TileStore(Store):
         try:
             content = self._load(tile)
         except OutputError:
+            if self.change:  # alone, it would get other granules than the other dates
+                raise
             content = self.tiling.granulate(tile)
-            self._save(tile, content)
+            self.save(tile, content)
         return Occupancy.of(content.granules.weight)
+
+    def has(self, tile: Box) -> bool:
+        try:
+            self._load(tile)
+        except OutputError:
+            return False
+        return True
 
     def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
         cell_size = self.tiling.cell_size
@@ -203,7 +232,7 @@ class TileStore(Store):
     def _path(self, tile: Box) -> Path:
         return self.folder / f"{tile.top}-{tile.left}.tile"
 
-    def _save(self, tile: Box, content: Tile) -> None:
+    def save(self, tile: Box, content: Tile) -> None:
         *float_planes, borders, _ = content.granules
         arrays = [*float_planes, *content.thin_pixels, borders, content.owners]  # bytes last, to keep the alignment
         layouts = json.dumps([(array.dtype.str, array.shape) for array in arrays])
@@ -228,22 +257,25 @@ class PixelStore(Store):
         return 0
 
     def fill(self, tile: Box) -> Occupancy:
-        return Occupancy.of(self.tiling.scene.read(tile).valid)
+        return Occupancy.of(self.tiling.read(tile).valid)
+
+    def has(self, tile: Box) -> bool:
+        return True
 
     def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
         scene = self.tiling.scene
-        owners = np.where(scene.read(cells).valid, np.uint8(OWN_CELL), np.uint8(NO_GRANULE))
+        owners = np.where(self.tiling.read(cells).valid, np.uint8(OWN_CELL), np.uint8(NO_GRANULE))
         return owners, ThinPixels.none(len(scene.bands))
 
     def _tables(self, boxes: list[Box]) -> list[GranuleTable]:
         return [self._granules(box).without_outward_links() for box in boxes]
 
     def means_and_weights(self, tile: Box) -> tuple[NDArray, NDArray]:
-        return self.tiling.scene.read(tile)
+        return self.tiling.read(tile)
 
     def _granules(self, box: Box) -> GranuleTable:
         """A pixel has no spread of its own, so it takes that of the pairs it makes with its four neighbours."""
-        values, valid = self.tiling.scene.read(box.grown(1))
+        values, valid = self.tiling.read(box.grown(1))
         values = np.where(valid, values, 0).astype(np.float32).clip(-_GREATEST_VALUE, _GREATEST_VALUE)
         is_pair_across = valid[1:-1, :-1] & valid[1:-1, 1:]
         is_pair_down = valid[:-1, 1:-1] & valid[1:, 1:-1]

@@ -1,11 +1,14 @@
 """What painting hands to the products. It stands apart from `predict.py`, so that they need not import a model."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.core.grid import Box
+
+_BY_UNIT = ("values", "memberships", "interval_widths", "granule_ids", "evidence")
 
 
 class PaintedTile(NamedTuple):
@@ -23,6 +26,24 @@ class PaintedTile(NamedTuple):
     """(unit,): unique in the scene, from 1; 0 for unit 0."""
     evidence: NDArray[np.float32] | None = None
     """(unit,): the share of the scene's dates and sensors that saw it; None for a single image."""
+    change: NDArray[np.uint8] | None = None
+    """(row, column): for a date of a place, its evidence of change, as `granules/evidence.py` has it."""
+
+    @classmethod
+    def joined(cls, tiles: Sequence["PaintedTile"]) -> "PaintedTile":
+        """The units of all, one after the other, with the first one's pixels."""
+        return tiles[0]._with_units(lambda name: np.concatenate([getattr(tile, name) for tile in tiles], axis=-1))
+
+    def of_units(self, units: NDArray) -> "PaintedTile":
+        """With these units in place of its own, and the same pixels."""
+        return self._with_units(lambda name: getattr(self, name).take(units, axis=-1))
+
+    def cut(self, rows: slice, columns: slice) -> "PaintedTile":
+        change = None if self.change is None else self.change[rows, columns]
+        return self._replace(unit_of_pixel=np.ascontiguousarray(self.unit_of_pixel[rows, columns]), change=change)
+
+    def _with_units(self, new: Callable[[str], Any]) -> "PaintedTile":
+        return self._replace(**{name: new(name) for name in _BY_UNIT if getattr(self, name) is not None})
 
 
 class Painter(Protocol):

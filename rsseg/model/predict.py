@@ -84,18 +84,33 @@ class ScenePainter:
 
     @property
     def boxes(self) -> list[Box]:
-        """The store's tiles, cut smaller where there are many classes."""
+        return sorted(map(self.store.tiling.pixels_of, self.parts(self.store.tiling.side)))
+
+    def parts(self, longest: int) -> list[Box]:
+        """The store's tiles, cut to at most `longest` cells a side, and smaller where there are many classes."""
         tiling = self.store.tiling
         units_a_cell = max(tiling.cell_size**2 // _PIXELS_A_UNIT, 1) if self.smoothing.pixel_doubt else 1
-        longest = math.isqrt(_MEMBERSHIPS // len(self.class_of_cluster) // units_a_cell)
+        longest = max(min(longest, math.isqrt(_MEMBERSHIPS // len(self.class_of_cluster) // units_a_cell)), 1)
         side = math.ceil(tiling.side / math.ceil(tiling.side / longest))
-        return sorted(tiling.pixels_of(part) for tile in tiling.tiles() for part in tile.tiles(side, side))
+        return [part for tile in tiling.tiles() for part in tile.tiles(side, side)]
 
     def __call__(self, box: Box) -> PaintedTile:
         tiling = self.store.tiling
+        tile = tiling.cells_of(box)
+        return self.paint_cells(tile).cut(*box.within(tiling.frame_of(tile)))
+
+    def granule_count(self, tile: Box) -> int:
+        """How many of the units that `paint_cells` gives are granules. They come first, after nodata."""
+        return math.prod(self._window(tile).shape)
+
+    def _window(self, tile: Box) -> Box:
+        return tile.grown(SPAN + self.feature_space.reach + self.smoothing.reach).clipped(self.store.tiling.cells)
+
+    def paint_cells(self, tile: Box) -> PaintedTile:
+        """All pixels of some cells within one of the store's tiles."""
+        tiling = self.store.tiling
         size = tiling.cell_size
-        tile = Box(box.top // size, box.left // size, math.ceil(box.bottom / size), math.ceil(box.right / size))
-        window = tile.grown(SPAN + self.feature_space.reach + self.smoothing.reach).clipped(tiling.cells)
+        window = self._window(tile)
         owners, thin = self.store.pixels(tile)
         unit_of_pixel = cells_of(owners, size, tile, window)
 
@@ -129,7 +144,7 @@ class ScenePainter:
             # Filled gaps are guesses, so they must not make a class look certain. The strongest stays the strongest.
             memberships = memberships ** np.sqrt(evidence)
         return PaintedTile(
-            unit_of_pixel=np.ascontiguousarray(unit_of_pixel[: box.shape[0], : box.shape[1]]),
+            unit_of_pixel=unit_of_pixel,
             values=value_of_cluster.take(clusters),
             memberships=self._class_memberships(memberships),
             interval_widths=widths,
@@ -158,7 +173,7 @@ class ScenePainter:
     ) -> tuple[NDArray, list[_Units]]:
         """The places and the units of the pixels that may have another class than their granule."""
         tiling = self.store.tiling
-        box = tile.scaled(tiling.cell_size)
+        box = tiling.frame_of(tile)
         pixels = PixelSpectra.read(tiling.scene, box, self.fit.gain_offset, self.feature_space, thin_places)
         tipping_distances = _log_odds(granules.memberships) / np.float32(self.smoothing.pixel_doubt)
         places = pixels.standing_out(unit_of_pixel, features.values, tipping_distances)
@@ -175,7 +190,7 @@ class ScenePainter:
             return {}
         tiling = self.store.tiling
         radius = max(self.smoothing.blend_pixels // tiling.cell_size, self.smoothing.least_blend_cells)
-        numbers = self.regions.read(tiling.scene.grid, window.grown(radius), tiling.cell_size)
+        numbers = self.regions.read(tiling.frame_grid, window.grown(radius), tiling.cell_size)
         present = np.flatnonzero(np.bincount(numbers.ravel())).tolist()
         return {number: _box_mean(numbers == number, radius).ravel() for number in present}
 

@@ -67,7 +67,7 @@ def _region_numbers(sample: GranuleSample, tiling: Tiling, regions: Regions) -> 
     for members in np.split(np.arange(len(patches)), np.flatnonzero(np.diff(patches)) + 1):
         rows, columns = sample.cells[:, members]
         box = Box(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
-        drawn = regions.read(tiling.scene.grid, box, tiling.cell_size)
+        drawn = regions.read(tiling.frame_grid, box, tiling.cell_size)
         numbers[members] = drawn[rows - box.top, columns - box.left]
     return numbers
 

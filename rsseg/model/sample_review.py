@@ -1,5 +1,6 @@
 """What the report says of the user's samples: their number, how well they predict each other, and which look wrong."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -49,6 +50,17 @@ def review_samples(
         "cross_validation": _error_matrix(classes, memberships, names),
         "suspects": worst_first[:_MOST_SUSPECTS],
     }
+
+
+def count_contradicted(
+    samples: TrainingSamples, names: Sequence[str], order: NDArray, scenes: Mapping[int, Scene]
+) -> list[Json]:
+    """How many of each class were left out on each date."""
+    counts = Counter(zip(samples.places[0].tolist(), np.argsort(order)[samples.classes].tolist(), strict=True))
+    return [
+        {"scene": scenes[number].name, "name": names[place], "samples": count}
+        for (number, place), count in sorted(counts.items())
+    ]
 
 
 def _error_matrix(classes: NDArray, memberships: NDArray, names: Sequence[str]) -> Json:

@@ -3,6 +3,9 @@
 Every labelled pixel draws a lot, and each class keeps its lowest. So however many pixels are labelled, a tile gives a
 bounded number, and the choice does not depend on the workers. Lots are higher where labels are dense, so that a small
 polygon is heard beside a large one.
+
+Among the dates of a place, samples of one date count on the others wherever the ground has not changed in between.
+Samples with no date count on all, until `without_contradicted` has compared those on changed ground with the rest.
 """
 
 from collections.abc import Mapping
@@ -12,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.cluster.methods.contradicted import contradicted
 from rsseg.cluster.samples import TrainingSamples, in_turn
 from rsseg.core.grid import Box
 from rsseg.core.workers import Workers
@@ -20,9 +24,10 @@ from rsseg.features.gain_offset import GainOffset
 from rsseg.features.pixels import PixelSpectra
 from rsseg.features.views import FeatureSpace
 from rsseg.granules.connect import SPAN
+from rsseg.granules.evidence import NOT_COMPARED, has_changed
 from rsseg.granules.measure import cells_of
 from rsseg.granules.store import Store
-from rsseg.labels.base import Labels
+from rsseg.labels.sample_sets import SampleSets
 from rsseg.model.training_set import NormalisedScene
 
 _MOST_SAMPLES = 1200
@@ -37,14 +42,22 @@ _SPARE = 4
 class Gathered(NamedTuple):
     samples: TrainingSamples
     lots: NDArray
+    is_doubtful: NDArray
+    """(sample,): it has no date of its own, and its ground changes between the dates of its place."""
     pixels: NDArray
     """(class,): all the labelled valid pixels, drawn or not."""
 
     def with_best_of(self, other: "Gathered", limit: int) -> "Gathered":
-        samples = TrainingSamples.joined([self.samples, other.samples])
-        lots = np.hstack([self.lots, other.lots])
-        chosen = in_turn(samples.classes, lots, limit)
-        return Gathered(samples.take(chosen), lots[chosen], self.pixels + other.pixels)
+        joined = Gathered(
+            samples=TrainingSamples.joined([self.samples, other.samples]),
+            lots=np.hstack([self.lots, other.lots]),
+            is_doubtful=np.hstack([self.is_doubtful, other.is_doubtful]),
+            pixels=self.pixels + other.pixels,
+        )
+        return joined.take(in_turn(joined.samples.classes, joined.lots, limit))
+
+    def take(self, chosen: NDArray) -> "Gathered":
+        return Gathered(self.samples.take(chosen), self.lots[chosen], self.is_doubtful[chosen], self.pixels)
 
 
 class _Task(NamedTuple):
@@ -55,7 +68,11 @@ class _Task(NamedTuple):
 
 
 def gather_samples(
-    labels: Labels, scenes: Mapping[int, NormalisedScene], feature_space: FeatureSpace, by_pixel: bool, workers: Workers
+    labels: SampleSets,
+    scenes: Mapping[int, NormalisedScene],
+    feature_space: FeatureSpace,
+    by_pixel: bool,
+    workers: Workers,
 ) -> Gathered:
     """With the pixels' own features if `by_pixel`, or else their granules'.
 
@@ -64,7 +81,8 @@ def gather_samples(
     tasks = []
     for number, (granulated, gain_offset) in scenes.items():
         tiling = granulated.store.tiling
-        touched = [tile for tile in tiling.tiles() if labels.touches(tiling.scene.grid, tiling.pixels_of(tile))]
+        boxes = {tile: tiling.pixels_of(tile) for tile in tiling.tiles()}
+        touched = [tile for tile, box in boxes.items() if not box.is_empty and labels.touches(tiling.scene.grid, box)]
         tasks += [_Task(number, granulated.store, gain_offset, tile) for tile in touched]
 
     limit = max(_MOST_SAMPLES, _LEAST_A_CLASS * len(labels.classes))
@@ -80,9 +98,28 @@ def gather_samples(
     return kept
 
 
+def without_contradicted(
+    gathered: Gathered, scenes: Mapping[int, NormalisedScene], feature_space: FeatureSpace
+) -> tuple[Gathered, TrainingSamples]:
+    """The samples that fit their dates, and those that do not."""
+    samples = gathered.samples
+    is_left_out = np.zeros(len(samples.classes), bool)
+    if gathered.is_doubtful.any():
+        places = np.zeros((4, max(scenes) + 1), int)
+        for number, (granulated, _) in scenes.items():
+            names = granulated.dates
+            first_of_place = min(other for other, own in scenes.items() if own.granulated.scene.name in names)
+            places[:, number] = first_of_place, *granulated.store.tiling.frame[:2], names.index(granulated.scene.name)
+        place, top, left, dates = places[:, samples.places[0]]
+        grounds = np.array([place, samples.places[1] - top, samples.places[2] - left])
+        spectra = samples.features[feature_space.guide_rows]
+        is_left_out = contradicted(spectra, samples.classes, gathered.is_doubtful, grounds, dates)
+    return gathered.take(np.flatnonzero(~is_left_out)), samples.take(is_left_out)
+
+
 @dataclass(frozen=True)
 class _Drawing:
-    labels: Labels
+    labels: SampleSets
     feature_space: FeatureSpace
     by_pixel: bool
     limit: int
@@ -90,22 +127,23 @@ class _Drawing:
     def __call__(self, task: _Task) -> Gathered | None:
         scene, store, gain_offset, tile = task
         tiling = store.tiling
-        codes = self.labels.read(tiling.scene.grid, tiling.pixels_of(tile))
+        codes, is_carried, is_doubtful = self._codes(store, tile)
         if not codes.any():
             return None
         window = tile.grown(SPAN + self.feature_space.reach).clipped(tiling.cells)
         owners, thin = store.pixels(tile)
         units = cells_of(owners, tiling.cell_size, tile, window)
-        rows, columns = np.nonzero((codes > 0) & (units[: codes.shape[0], : codes.shape[1]] > 0))
+        rows, columns = np.nonzero((codes > 0) & (units > 0))
         if not len(rows):
             return None
         classes = codes[rows, columns].astype(np.intp) - 1
         rng = np.random.default_rng([scene, tile.top, tile.left])
         chosen, lots = self._draw(classes, rows // _BLOCK * (1 + codes.shape[1] // _BLOCK) + columns // _BLOCK, rng)
 
+        counts = np.bincount(classes[~is_carried[rows, columns]], minlength=len(self.labels.classes))
         rows, columns = rows[chosen], columns[chosen]
         hosts = units[rows, columns] - 1
-        box = tile.scaled(tiling.cell_size)
+        box = tiling.frame_of(tile)
         (granules,) = store.windows([window])
         granule_features = self.feature_space.features(gain_offset.apply(granules)).values
         features = granule_features[:, hosts]
@@ -113,8 +151,31 @@ class _Drawing:
             pixels = PixelSpectra.read(tiling.scene, box, gain_offset, self.feature_space, thin.places)
             features = pixels.points(rows * box.shape[1] + columns, granule_features, hosts).values
         places = np.array([np.full(len(chosen), scene), rows + box.top, columns + box.left])
-        counts = np.bincount(classes, minlength=len(self.labels.classes))
-        return Gathered(TrainingSamples(features, classes[chosen], places), lots, counts)
+        return Gathered(TrainingSamples(features, classes[chosen], places), lots, is_doubtful[rows, columns], counts)
+
+    def _codes(self, store: Store, tile: Box) -> tuple[NDArray, NDArray, NDArray]:
+        """Over the tile's whole cells: the labels that count on this date, those of another date, and the doubtful."""
+        tiling = store.tiling
+        name = tiling.scene.name
+        names = store.change.names if store.change else (name,)
+        frame = tiling.frame_of(tile)
+        inside = tiling.pixels_of(tile)
+        codes = np.zeros(frame.shape, np.uint16)
+        is_carried, is_doubtful = np.zeros((2, *frame.shape), bool)
+        change = store.change.read(tiling, tile) if store.change else np.zeros((0, *frame.shape), np.uint8)
+        # The date's own labels come last, and so have the last word.
+        for own in sorted(self.labels.for_scenes(names), key=lambda own: (own.scene == name, own.scene is None)):
+            found = np.zeros_like(codes)
+            found[inside.within(frame)] = own.read(tiling.scene.grid, inside)
+            is_of_other_date = own.scene not in (None, name)
+            if own.scene and is_of_other_date:
+                first, last = sorted(map(names.index, (own.scene, name)))
+                found[has_changed(change[first + 1 : last + 1]) | (change[last] == NOT_COMPARED)] = 0
+            is_found = found > 0
+            codes[is_found] = found[is_found]
+            is_carried[is_found] = is_of_other_date
+            is_doubtful[is_found] = own.scene is None
+        return codes, is_carried, is_doubtful & has_changed(change)
 
     def _draw(self, classes: NDArray, blocks: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """The indices of the winning pixels, and their lots."""

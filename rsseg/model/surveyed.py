@@ -4,7 +4,7 @@ None of these holds pixels, so a batch can keep thousands of them, and send them
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -74,6 +74,18 @@ class Planned:
 
     surveyed: Surveyed
     store: Store
+    place: tuple["Planned", ...] = field(default=(), kw_only=True)
+    """All dates of its place in order, if it is one of several."""
+
+    @property
+    def dates(self) -> tuple[str, ...]:
+        """Their names; or its own alone."""
+        return self.store.change.names if self.store.change else (self.scene.name,)
+
+    @property
+    def key(self) -> str:
+        """Changes with its content, and with that of the other dates of its place."""
+        return key_of(self.surveyed.key, self.store.change.folder.name) if self.store.change else self.surveyed.key
 
     @property
     def scene(self) -> Scene:

@@ -16,21 +16,21 @@ from rsseg.cluster.methods.base import FitResult
 from rsseg.cluster.methods.sources import weighed
 from rsseg.cluster.points import Points
 from rsseg.cluster.rules import Anchoring, Merged, Rule
+from rsseg.cluster.samples import TrainingSamples
 from rsseg.cluster.settings import Settings
 from rsseg.cluster.validity import validity_indices
 from rsseg.config.schema import MapSettings
 from rsseg.core.files import Json
 from rsseg.core.workers import Workers
-from rsseg.labels.base import Labels
+from rsseg.labels.sample_sets import SampleSets
 from rsseg.model.legend import legend_of_clusters, legend_of_samples
 from rsseg.model.model import FIT_SECTIONS, Adaptation, Model, SceneFit
 from rsseg.model.novelty import Novelty
 from rsseg.model.regions import rules_by_region, saved_regions
-from rsseg.model.sample_review import review_samples
-from rsseg.model.samples import Gathered, gather_samples
+from rsseg.model.sample_review import count_contradicted, review_samples
+from rsseg.model.samples import Gathered, gather_samples, without_contradicted
 from rsseg.model.smoothing import SMOOTHINGS, Smoothing
 from rsseg.model.training_set import TrainingSet
-from rsseg.stacks.composed import ComposedScene
 
 _LEAST_ANCHOR = 0.2
 """Under a weaker one, a new scene that lacks a class would invent it."""
@@ -44,12 +44,13 @@ class _Clustered(NamedTuple):
     present: NDArray | None
     """With samples, which of their classes each cluster is."""
     notes: list[str]
+    contradicted: TrainingSamples | None = None
 
 
 def fit_model(
     key: str,
     training: TrainingSet,
-    samples: Labels | None,
+    samples: SampleSets | None,
     settings: MapSettings,
     clustering: Settings,
     workers: Workers,
@@ -64,6 +65,7 @@ def fit_model(
     class_spectra, class_shares = _class_spectra(means, memberships, points.weights)
 
     tiling = training.scenes[0].granulated.store.tiling
+    composed = training.scenes[0].granulated.store.composed
     image_names = tiling.scene.image_names
     image_spectra = class_spectra[0, :, : len(image_names)]
     if samples and clustered.present is not None:
@@ -78,16 +80,18 @@ def fit_model(
     diagnostics["validity"] = validity_indices(spectra.values, spectra.weights, memberships[order], fuzzifier)
     if gathered := clustered.gathered:
         names = [entry.name for entry in clusters]
-        scenes = {number: granulated.scene for number, (granulated, _) in training.labelled.items()}
+        scenes = {number: granulated.store.tiling.scene for number, (granulated, _) in training.labelled.items()}
         diagnostics["samples"] = review_samples(
             gathered.samples, gathered.pixels, result.validation, names, order, scenes
         )
+        assert clustered.contradicted
+        diagnostics["samples"]["contradicted"] = count_contradicted(clustered.contradicted, names, order, scenes)
     strength = max(clustering.collaboration, _LEAST_ANCHOR) if clustering.method.coupling else 0.0
     return Model(
         key=key,
         settings=settings.model_dump(mode="json", include=set(FIT_SECTIONS)) | {"groups": settings.sites.groups},
         band_names=tiling.scene.band_names,
-        layout=tiling.scene.layout if isinstance(tiling.scene, ComposedScene) else None,
+        layout=composed.layout if composed else None,
         granulation=tiling.granulation,
         radiometry=training.radiometry,
         feature_space=training.feature_space,
@@ -107,7 +111,7 @@ def fit_model(
 
 
 def _cluster(
-    training: TrainingSet, samples: Labels | None, settings: MapSettings, clustering: Settings, workers: Workers
+    training: TrainingSet, samples: SampleSets | None, settings: MapSettings, clustering: Settings, workers: Workers
 ) -> _Clustered:
     sites = [site.points for site in training.sites]
     views = training.views
@@ -119,16 +123,22 @@ def _cluster(
 
     by_pixel = bool(_smoothing(training, clustering).pixel_doubt)
     gathered = gather_samples(samples, training.labelled, training.feature_space, by_pixel, workers)
+    gathered, left_out = without_contradicted(gathered, training.labelled, training.feature_space)
     present, renumbered = np.unique(gathered.samples.classes, return_inverse=True)
     drawn = gathered.samples._replace(classes=renumbered).interleaved()
     gathered = gathered._replace(samples=drawn, pixels=gathered.pixels[present])
     result = clustering.method.fit_with_samples(sites, views, drawn, clustering)
+    left_out = left_out._replace(classes=np.searchsorted(present, left_out.classes))
     notes = []
+    if len(left_out.classes):
+        notes.append(
+            f"{len(left_out.classes)} sample(s) are left out on dates whose ground has changed and contradicts them."
+        )
     if absent := [entry.name for index, entry in enumerate(samples.classes) if index not in present]:
         notes.append(f"No sample of {', '.join(absent)} lies on a valid pixel, so the legend lacks it.")
     if classes not in (None, len(present)):
         notes.append(f"The samples decide the classes, so there are {len(present)}; clustering.classes is not needed.")
-    return _Clustered(result, views, gathered, present, notes)
+    return _Clustered(result, views, gathered, present, notes, left_out)
 
 
 def _smoothing(training: TrainingSet, clustering: Settings) -> Smoothing:

@@ -119,7 +119,8 @@ class OutputFolder:
 
     def publish(self, record: Record, staged: Path, into: str = ".") -> None:
         """Replace the group's files by those in the folder `staged`, which move to the subfolder `into`."""
-        arrivals = {Path(into, path.name).as_posix(): path for path in sorted(staged.iterdir())}
+        files = sorted(path for path in staged.rglob("*") if path.is_file())
+        arrivals = {Path(into, path.relative_to(staged)).as_posix(): path for path in files}
         for name in arrivals:
             self.require_free(name)
         self.require_unedited(record.group)
@@ -128,8 +129,8 @@ class OutputFolder:
         self._write(replace(record, key=None, stamps={}, files=sorted({*old, *arrivals})))
         for name in set(old) - set(arrivals):
             (self.path / name).unlink(missing_ok=True)
-        (self.path / into).mkdir(exist_ok=True)
         for name, path in arrivals.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             path.replace(self.path / name)
         self._write(replace(record, files=list(arrivals), stamps=stamps))
 
@@ -148,7 +149,8 @@ class OutputFolder:
             for name in self._files(group):
                 (self.path / name).unlink(missing_ok=True)
                 with suppress(OSError):  # not yet empty
-                    (self.path / name).parent.rmdir()
+                    for parent in Path(name).parents[:-1]:
+                        (self.path / parent).rmdir()
             self._record_path(group).unlink()
             self._forget(self.records.pop(group))
 

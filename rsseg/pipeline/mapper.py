@@ -8,6 +8,7 @@ It keeps no state: each stage takes what the one before it returned.
     training_set(granulated)  their granules, sampled, on one scale, as features
     fit(training, samples)    the model
     predict(model, planned)   a painter of one scene's tiles; it fills that scene's store if need be
+    predict_dates(model, ...) the same for all dates of a place, which are decided together
 
 It writes nothing but the granule store.
 """
@@ -19,9 +20,12 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from rsseg.change.coupling import couple
+from rsseg.change.granulation import granulate_place
 from rsseg.config.schema import ReadSettings
 from rsseg.core.files import key_of
 from rsseg.core.workers import Workers
@@ -29,18 +33,18 @@ from rsseg.errors import ConfigError, InputError, OutputError
 from rsseg.granules import network
 from rsseg.granules.embedding import shown_bands
 from rsseg.granules.parameters import Granulation, Vision, cell_size_for
-from rsseg.granules.store import open_store
-from rsseg.granules.tiles import Tiling
-from rsseg.labels.opening import Labels
+from rsseg.labels.sample_sets import SampleSets
 from rsseg.model.adapt import AdaptedScene, adapt_to_scene
 from rsseg.model.legend import Styling
 from rsseg.model.model import FIT_SECTIONS, Adaptation, Model
+from rsseg.model.painted import Painter
 from rsseg.model.predict import ScenePainter
 from rsseg.model.surveyed import Granulated, Planned, Surveyed
 from rsseg.model.training import fit_model
 from rsseg.model.training_scenes import MAX_TRAINING_SCENES, choose_training_scenes
 from rsseg.model.training_set import TrainingSet
 from rsseg.pipeline.batch import Batch
+from rsseg.pipeline.places import plan_stores
 from rsseg.pipeline.plan import Plan
 from rsseg.pipeline.progress import Progress, duration
 from rsseg.pipeline.surveying import Surveyor, shared_if_alone
@@ -73,7 +77,7 @@ class TrainingScenes(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    painter: ScenePainter
+    painter: Painter
     adapted: AdaptedScene
 
 
@@ -96,8 +100,13 @@ class Mapper:
         """Bring the scenes to the model's bands, or to those that they share, and sample their pixels."""
         return Surveyor(self.plan, self.cache, self.workers, self.progress)(batch)
 
-    def plan_granules(self, batch: Batch[Surveyed], keep_cache: bool = True) -> GranulePlan:
-        """Check the plan against the surveyed scenes, choose their granules, and make sure of the disk for them."""
+    def plan_granules(
+        self, batch: Batch[Surveyed], keep_cache: bool = True, trusts_shapes: bool = False
+    ) -> GranulePlan:
+        """Check the plan against the surveyed scenes, choose their granules, and make sure of the disk for them.
+
+        With `trusts_shapes`, scenes of one size that have no CRS are dates of one place.
+        """
         if self.plan.regions:
             self.plan.regions.require_overlap([surveyed.scene.grid for surveyed in batch.scenes.values()])
         if self.plan.model:
@@ -109,10 +118,7 @@ class Mapper:
             self._require_fittable(batch)
             granulation, notes = self._choose_granulation(list(batch.scenes.values()))
 
-        planned = {}
-        for name, surveyed in batch.scenes.items():
-            tiling = Tiling(surveyed.scene, surveyed.scaling, granulation)
-            planned[name] = Planned(surveyed, open_store(tiling, self.cache, surveyed.key, surveyed.stretch))
+        planned = plan_stores(batch.scenes, granulation, self.cache, trusts_shapes)
         stored_at_once = len(planned) if keep_cache else MAX_TRAINING_SCENES + self.workers.count + 1
         self._require_disk(planned.values(), stored_at_once)
         if granulation.vision:
@@ -124,23 +130,23 @@ class Mapper:
         plan = self.plan
         if plan.model:
             return plan.model.key
-        scenes = [(planned.surveyed.key, planned.scene.band_names) for planned in batch.scenes.values()]
+        scenes = [(planned.key, planned.scene.band_names) for planned in batch.scenes.values()]
         sections = plan.settings.model_dump(include=set(FIT_SECTIONS))
-        samples = plan.samples and (plan.samples.fingerprint, self._described_by_samples(batch))
+        samples = plan.samples and plan.samples.fingerprint
         regions = plan.regions and plan.regions.fingerprint
         return key_of(__version__, scenes, sections, samples, regions, plan.settings.sites.groups, _vision_of(batch))
 
     def granulate(self, batch: Batch[Planned]) -> TrainingScenes:
         """Granulate the scenes that a fit needs. The others wait until they are painted."""
-        samples = self.plan.samples
-        grids = {name: batch.scenes[name].scene.grid for name in self._described_by_samples(batch)}
-        labelled = [name for name, grid in grids.items() if samples and samples.touches(grid, grid.box)]
+        labelled = [name for name, planned in batch.scenes.items() if self._has_samples(planned)]
         training: dict[str, Granulated] = {}
         title = "Embedding" if _vision_of(batch) else "Granulating"
         while not training:  # all that were chosen may fail
             surveyed = {name: planned.surveyed for name, planned in batch.scenes.items()}
             chosen = choose_training_scenes(surveyed, [name for name in labelled if name in surveyed])
             names = list(dict.fromkeys(name for name in (*chosen, *labelled) if name in surveyed))
+            batch = batch.without(self._granulate_places(batch, names))
+            names = [name for name in names if name in batch.scenes]
             done = batch.each(title, Planned.granulate, self.workers, self.progress, only=names)
             training = {name: done.scenes[name] for name in chosen if name in done.scenes}
             batch = batch.without(done.failures)
@@ -160,7 +166,7 @@ class Mapper:
             workers=self.workers,
         )
 
-    def fit(self, training: TrainingSet, samples: Labels | None, key: str = "") -> Model:
+    def fit(self, training: TrainingSet, samples: SampleSets | None, key: str = "") -> Model:
         """A model with the settings' legend. `key` is its `model_key`, for one that will be saved."""
         settings = self.plan.settings
         assert self.plan.clustering, "a saved model is not fitted again"
@@ -168,32 +174,57 @@ class Mapper:
         return replace(model, legend_entries=tuple(settings.legend))
 
     def predict(self, model: Model, styling: Styling, planned: Planned) -> Prediction:
-        """Granulate one scene, unless that is done, and adapt the model to it."""
+        """Granulate one scene that is no date of a place, unless that is done, and adapt the model to it."""
+        return Prediction(*self._adapt(model, styling, planned))
+
+    def predict_dates(
+        self, model: Model, styling: Styling, dates: Sequence[Planned], folder: Path, workers: Workers
+    ) -> Batch[Prediction]:
+        """Paint all dates of a place together into `folder`, from which each one's painter reads."""
+        failures = granulate_place(dates, workers.quiet)
+        dates = [planned for planned in dates if planned.scene.name not in failures]
+        if not dates:
+            return Batch({}, failures)
+        painters, adapted = zip(*workers.side_by_side(partial(self._adapt, model, styling), dates), strict=True)
+        grids = [planned.scene.grid for planned in dates]
+        coupled = couple(painters, grids, folder, self.plan.settings.sites.couple_dates, workers)
+        names = [planned.scene.name for planned in dates]
+        return Batch(dict(zip(names, map(Prediction, coupled, adapted), strict=True)), failures)
+
+    def _adapt(self, model: Model, styling: Styling, planned: Planned) -> tuple[ScenePainter, AdaptedScene]:
         embedding = planned.store.embedding
         # Embedding takes far longer than the painting that the caller's bar counts, so it has a bar of its own.
         progress = self.progress if embedding and embedding.missing() else Progress()
         with progress.stage("Embedding") as advance:
             granulated = planned.granulate(self.workers.reporting(advance))
         adapted = self.workers.call(adapt_to_scene, model, granulated, self.plan.regions)
-        return Prediction(ScenePainter.of(model, adapted, planned.store, styling), adapted)
+        return ScenePainter.of(model, adapted, planned.store, styling), adapted
 
     def each(self, title: str, batch: Batch[Any], work: Callable[[Any, Workers], Result]) -> Batch[Result]:
         """`Batch.each`, on this mapper's workers."""
         return batch.each(title, work, self.workers, self.progress)
 
-    def _described_by_samples(self, batch: Batch[Any]) -> list[str]:
-        given = self.plan.settings.samples
-        if given is None or given.scene is None:
-            return list(batch.scenes)
-        if given.scene not in batch.scenes:
-            cause = batch.failures.get(given.scene, f"The scenes are {listing(list(batch.scenes))}.")
-            raise ConfigError(f"samples.scene: there is no usable scene named {given.scene}. {cause}")
-        return [given.scene]
+    def _granulate_places(self, batch: Batch[Planned], names: Sequence[str]) -> dict[str, str]:
+        """Those that these scenes are dates of. Returns the cause for each date that cannot be read."""
+        dates = list({batch.scenes[name].dates: batch.scenes[name].place for name in names}.values())
+        dates = [own for own in dates if own]
+        if not dates:
+            return {}
+        with self.progress.stage("Comparing", len(dates)) as advance:
+            failed = self.workers.side_by_side(partial(granulate_place, workers=self.workers.reporting(advance)), dates)
+        return {name: cause for own in failed for name, cause in own.items()}
+
+    def _has_samples(self, planned: Planned) -> bool:
+        grid = planned.scene.grid
+        sets = self.plan.samples.for_scenes(planned.dates) if self.plan.samples else []
+        return any(own.labels.touches(grid, grid.box) for own in sets)
 
     def _require_fittable(self, batch: Batch[Surveyed]) -> None:
-        if self.plan.samples:
-            names = self._described_by_samples(batch)
-            self.plan.samples.require_overlap([batch.scenes[name].scene.grid for name in names])
+        for labels, scene, _ in self.plan.samples.sets if self.plan.samples else ():
+            if scene is not None and scene not in batch.scenes:
+                cause = batch.failures.get(scene, f"The scenes are {listing(list(batch.scenes))}.")
+                raise ConfigError(f"samples.scene: there is no usable scene named {scene}. {cause}")
+            labels.require_overlap([batch.scenes[name].scene.grid for name in ([scene] if scene else batch.scenes)])
         classes = self.plan.known_classes
         distinct = sum(surveyed.distinct for surveyed in batch.scenes.values())
         if classes and distinct < classes:

@@ -19,7 +19,8 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from threading import Lock
 from typing import TypedDict, cast
@@ -42,8 +43,9 @@ from rsseg.model.legend import Styling
 from rsseg.model.surveyed import Planned
 from rsseg.pipeline.batch import Batch
 from rsseg.pipeline.folder import ASSESSMENT, OutputFolder, Record
-from rsseg.pipeline.mapper import Mapper
+from rsseg.pipeline.mapper import Mapper, Prediction
 from rsseg.pipeline.model_file import FittedModel, publish_model
+from rsseg.pipeline.places import PlacePaintings
 from rsseg.pipeline.plan import as_applied
 from rsseg.pipeline.result import run_notes
 from rsseg.products.base import MAP_FILE, RunResults, SceneJob, SceneResult
@@ -98,6 +100,7 @@ class Delivered:
     model: Path
     maps: dict[str, Path]
     report: Path | None
+    change_maps: dict[tuple[str, str], Path]
     reports: dict[str, Json]
     pooled: Json
     notes: list[str]
@@ -120,6 +123,9 @@ class Delivery:
     _model_path: Path | None = None
     _beginning: Lock = field(default_factory=Lock)
 
+    def __post_init__(self) -> None:
+        self._paintings = PlacePaintings[Prediction](self.scenes, self.folder.private("scratch"))
+
     @cached_property
     def legend_key(self) -> str:
         """Equal for maps whose values mean the same."""
@@ -139,11 +145,20 @@ class Delivery:
 
     def scene(self, planned: Planned, workers: Workers) -> MappedScene:
         """Paint, count and publish one scene, or reuse what is current. Several may run side by side."""
+        try:
+            return self._scene(planned, workers)
+        finally:
+            is_done = not planned.place or self._paintings.release(planned)
+            if is_done and not self.config.compute.keep_cache:
+                for folder in (folder for date in planned.place or [planned] for folder in date.store.folders):
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def _scene(self, planned: Planned, workers: Workers) -> MappedScene:
         name = planned.scene.name
         product_names = sorted(product.name for product in scene_products(self.config.products))
         regions = self.mapper.plan.regions
         regions_key = regions and regions.fingerprint
-        input_key = self.scenes[name].surveyed.key
+        input_key = (planned.key, self.config.sites.couple_dates) if planned.place else planned.key
         key = key_of(__version__, self.legend_key, input_key, product_names, self.config.min_area_ha, regions_key)
         record = self.folder.current(maps_of(name), key)
         if record is None:
@@ -161,7 +176,9 @@ class Delivery:
         workers = self.mapper.workers
         legend = self.styling.legend
         counted = [CountedMap(name, self._map_path(name), scene.counts) for name, scene in mapped.items()]
-        assessed = assess_batch(counted, legend, self.reference, self._overlays, workers)
+        places = dict.fromkeys(self.scenes[name].dates for name in mapped)
+        date_pairs = [pair for dates in places for pair in pairwise(name for name in dates if name in mapped)]
+        assessed = assess_batch(counted, legend, self.reference, self._overlays, date_pairs, workers)
         reports = {name: self._report(name, assessed.scenes[name], scene.findings) for name, scene in mapped.items()}
         for name, report in reports.items():
             self._publish_tables(name, report)
@@ -177,12 +194,16 @@ class Delivery:
             changes=assessed.changes,
             fit=self._fit_record([*notes, *own_notes]),
             settings=self._settings(),
+            products=self.config.products,
+            date_pairs=date_pairs,
+            workers=workers,
         )
-        self._publish_run(results, earlier)
+        results = self._publish_run(results, earlier)
         return Delivered(
             model=model_path,
             maps={name: self._map_path(name) for name in mapped},
             report=self.folder.path / REPORT_FILE if self.folder.owns(REPORT_FILE) else None,
+            change_maps={(one.before, one.after): one.path for one in results.change_maps},
             reports={name: _as_json(report) for name, report in reports.items()},
             pooled=_as_json(assessed.pooled),
             notes=own_notes,
@@ -194,14 +215,18 @@ class Delivery:
     def _paint(self, name: str, staged: Path, scratch: Path, kept: Path, workers: Workers) -> tuple[Path, Findings]:
         """Write a scene's files into `staged`. Returns the copy of its map in `scratch`, and the findings."""
         planned = self.scenes[name]
-        painter, adapted = self.mapper.predict(self.fitted.model, self.styling, planned)
         started = time.perf_counter()
+        if planned.place:
+            paint = partial(
+                self.mapper.predict_dates, self.fitted.model, self.styling, planned.place, workers=workers.quiet
+            )
+            painter, adapted = self._paintings.get(planned, paint)
+        else:
+            painter, adapted = self.mapper.predict(self.fitted.model, self.styling, planned)
+            started = time.perf_counter()
         job = SceneJob(painter, planned.scene.grid, self.styling.legend, staged, scratch, kept, planned.scene)
         write_maps(job, scene_products(self.config.products), self.config.min_area_ha, workers)
         seconds = time.perf_counter() - started
-        if not self.config.compute.keep_cache:
-            for folder in planned.store.folders:
-                shutil.rmtree(folder, ignore_errors=True)
         legend_fit = cast(LegendFit, adapted.legend_fit)
         return job.classes.vrt, {"legend_fit": legend_fit, "validity": adapted.validity, "seconds": seconds}
 
@@ -341,7 +366,7 @@ class Delivery:
                 self._model_path = publish_model(self.folder, self.fitted, self.config)
             return self._model_path
 
-    def _publish_run(self, results: RunResults, earlier: dict[str, list[ClassArea]]) -> None:
+    def _publish_run(self, results: RunResults, earlier: dict[str, list[ClassArea]]) -> RunResults:
         facts = {"model": self.fitted.model.key}
         areas = {name: scene.report["areas"]["classes"] for name, scene in results.scenes.items()}
         with self.folder.scratch() as staged:
@@ -357,8 +382,9 @@ class Delivery:
             self.folder.publish(Record(RUN, self.legend_key, facts), staged)
         for product in run_products(self.config.products):
             with self.folder.scratch() as staged:
-                product.write(results, staged)
+                results = product.write(results, staged) or results
                 self.folder.publish(Record(product.name, self.legend_key, facts), staged)
+        return results
 
 
 def _product_groups() -> list[str]:

@@ -13,8 +13,9 @@ from rsseg.cluster.settings import Settings
 from rsseg.config.load import load_section
 from rsseg.config.schema import MapSettings, Sites
 from rsseg.errors import ConfigError
-from rsseg.labels.opening import Labels, open_labels
+from rsseg.labels.opening import open_labels
 from rsseg.labels.regions import Regions, open_regions
+from rsseg.labels.sample_sets import SampleSets
 from rsseg.model.format.archive import load_model
 from rsseg.model.legend import sample_values
 from rsseg.model.model import FIT_SECTIONS, Model
@@ -33,7 +34,7 @@ class Plan:
     """A saved one, with the settings' legend if they give one."""
     clustering: Settings | None
     """The method with its defaults filled in; None if there is a model already."""
-    samples: Labels | None
+    samples: SampleSets | None
     regions: Regions | None
 
     @classmethod
@@ -50,8 +51,8 @@ class Plan:
                 has_samples=settings.samples is not None,
                 has_vision=bool(settings.features.vision),
             )
-        given = settings.samples
-        samples = open_labels(given.path, given.field, given.crs) if given else None
+        files = [(open_labels(given.path, given.field, given.crs), given.scene) for given in settings.samples or ()]
+        samples = SampleSets.of(files) if files else None
         return cls(settings, model, clustering, samples, open_regions(settings.sites))
 
     @property

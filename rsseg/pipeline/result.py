@@ -34,6 +34,8 @@ class RunResult:
     legend: Legend
     maps: dict[str, Path]
     """Each mapped scene's landcover.tif, by the scene's name."""
+    change_maps: dict[tuple[str, str], Path]
+    """Each change.tif, by the names of its two dates, if they were asked for."""
     reports: dict[str, dict[str, Any]]
     """Each mapped scene's report.json."""
     pooled: dict[str, Any]

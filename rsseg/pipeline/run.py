@@ -22,9 +22,11 @@ from rsseg.pipeline.mapper import Mapper
 from rsseg.pipeline.model_file import FittedModel, fitted_before, legend_given_later
 from rsseg.pipeline.outputs import CONFIG_FILE, Delivery
 from rsseg.pipeline.overwrite import refuse_other_results, refuse_to_strand, require_room
+from rsseg.pipeline.places import require_dates
 from rsseg.pipeline.plan import Plan
 from rsseg.pipeline.progress import Progress
 from rsseg.pipeline.result import RunResult
+from rsseg.products.catalogue import compares_dates
 from rsseg.scenes.scene import Scene
 from rsseg.sources.discover import find_sources
 from rsseg.stacks.stack import Stack
@@ -56,10 +58,12 @@ def map_into(
     """Map opened scenes into a claimed folder, redoing only what is stale there."""
     surveyed = mapper.survey(scenes)
     reference.check([one.scene.grid for one in surveyed.scenes.values()], mapper.plan.regions)
-    batch, notes = mapper.plan_granules(surveyed, config.compute.keep_cache)
+    batch, notes = mapper.plan_granules(surveyed, config.compute.keep_cache, compares_dates(config.products))
     key = mapper.model_key(batch)
     if not overwrite:
         refuse_other_results(folder, key, surveyed.scenes, surveyed.failures)
+    if compares_dates(config.products):
+        require_dates(batch)
     require_room(folder, config, batch.scenes)
 
     fitted, batch = _model_for(batch, mapper, folder, key)
@@ -84,6 +88,7 @@ def map_into(
         output=folder.path,
         model=delivered.model,
         report=delivered.report,
+        change_maps=delivered.change_maps,
         legend=styling.legend,
         maps=delivered.maps,
         reports=delivered.reports,

@@ -15,13 +15,13 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from rsseg.assess.results import Assessment, Change, SceneReport
+from rsseg.assess.results import Assessment, Change, ClassArea, SceneReport
 from rsseg.core.files import Json
 from rsseg.core.grid import Box, Grid
 from rsseg.core.legend import Legend
@@ -48,11 +48,12 @@ class SceneJob:
     """For what a `RunProduct` will need of this scene, in this run or a later one."""
     scene: Scene | None = None
     """The image that is mapped."""
+    map_name: str = Path(MAP_FILE).stem
 
     @property
     def classes(self) -> TiledRaster:
         """The map in scratch, after any minimum mapping unit. It is quicker to read than landcover.tif."""
-        return self.raster(Path(MAP_FILE).stem, ("land cover",))
+        return self.raster(self.map_name, ("land cover" if self.map_name == SceneJob.map_name else self.map_name,))
 
     def raster(self, name: str, band_names: tuple[str, ...], **options: Any) -> TiledRaster:
         """A raster in scratch on the scene's grid, with the overviews that its COG will need."""
@@ -86,6 +87,16 @@ class SceneResult:
 
 
 @dataclass(frozen=True)
+class ChangeMap:
+    before: str
+    after: str
+    path: Path
+    """Where it will end up."""
+    legend: Legend
+    areas: Sequence[ClassArea]
+
+
+@dataclass(frozen=True)
 class RunResults:
     """All that a run found, for its `RunProduct`s."""
 
@@ -102,12 +113,18 @@ class RunResults:
     """The model's record of its fit, with the classes' `spectra` and all the run's `notes`."""
     settings: str
     """The resolved config, as YAML."""
+    products: Sequence[str] = ()
+    date_pairs: Sequence[tuple[str, str]] = ()
+    """The names of each two successive dates of a place."""
+    workers: Workers = field(default_factory=Workers)
+    change_maps: Sequence[ChangeMap] = ()
 
 
 class Product(ABC):
     """Something that a config's `products` may ask for."""
 
     name: ClassVar[str]
+    compares_dates: ClassVar[bool] = False
 
 
 class SceneProduct(Product):
@@ -152,5 +169,8 @@ class RunProduct(Product):
     """The names that it needs in the output folder, so that a clash is refused before the work."""
 
     @abstractmethod
-    def write(self, results: RunResults, folder: Path) -> None:
-        """Write the product's files into the empty `folder`, from which they move to `results.output`."""
+    def write(self, results: RunResults, folder: Path) -> RunResults | None:
+        """Write the product's files into the empty `folder`, from which they move to `results.output`.
+
+        It may return the results with more in them, for the products that follow.
+        """

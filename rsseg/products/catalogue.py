@@ -7,19 +7,21 @@ A product imports its heavy libraries only when it is made, so that a run withou
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rsseg.core.files import TileFiles
 from rsseg.core.grid import Box
 from rsseg.core.legend import Legend
 from rsseg.core.workers import Workers
 from rsseg.model.painted import PaintedTile
-from rsseg.products import quantise
+from rsseg.products import change, quantise
 from rsseg.products.base import Product, RasterProduct, RunProduct, RunResults, SceneJob, SceneProduct
 from rsseg.products.rasters import assemble
-from rsseg.products.tiled import TiledRaster, TileFiles
+from rsseg.products.tiled import TiledRaster
 from rsseg.stacks.composed import ComposedScene
 
 REPORT_FILE = "report.html"
@@ -106,6 +108,25 @@ class PolygonLayer(SceneProduct):
         return TileFiles(job.scratch, "polygons-memberships")
 
 
+class Change(SceneProduct, RunProduct):
+    """The folder change/, with a change map for each two successive dates of a place."""
+
+    name = "change"
+    files = ()
+    compares_dates = True
+
+    def paint(self, job: SceneJob, box: Box, tile: PaintedTile) -> None:
+        change.paint_evidence(job, box, tile)
+
+    def finish(self, job: SceneJob, workers: Workers) -> None:
+        """A date's evidence is kept, for its change map."""
+        workers.call(change.finish_evidence, replace(job, folder=job.kept), workers.count)
+
+    def write(self, results: RunResults, folder: Path) -> RunResults:
+        polygons = [product for product in scene_products(results.products) if isinstance(product, PolygonLayer)]
+        return replace(results, change_maps=change.write_changes(results, folder, self, polygons))
+
+
 class Report(SceneProduct, RunProduct):
     """report.html. Each scene's pictures are drawn as it is mapped, and kept."""
 
@@ -133,6 +154,7 @@ class Report(SceneProduct, RunProduct):
             settings=results.settings,
             pooled=results.pooled,
             changes=results.changes,
+            change_maps=results.change_maps,
         )
 
 
@@ -155,6 +177,7 @@ PRODUCTS: list[Product] = [
     GranuleRaster(),
     Composite(),
     PolygonLayer(),
+    Change(),
     Report(),
     Mosaic(),
 ]
@@ -164,6 +187,11 @@ PRODUCTS: list[Product] = [
 def scene_products(names: Collection[str]) -> tuple[SceneProduct, ...]:
     """Those of the named products that are made for each scene."""
     return tuple(product for product in PRODUCTS if isinstance(product, SceneProduct) and product.name in names)
+
+
+def compares_dates(names: Collection[str]) -> bool:
+    """Whether any of the named products needs dates of one place."""
+    return any(product.compares_dates for product in PRODUCTS if product.name in names)
 
 
 def run_products(names: Collection[str] | None = None) -> tuple[RunProduct, ...]:

@@ -22,6 +22,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas, pixel_areas
+from rsseg.core.files import TileFiles
 from rsseg.core.grid import Box, Grid
 from rsseg.core.jit import compiled
 from rsseg.core.legend import Legend
@@ -30,7 +31,7 @@ from rsseg.products.base import SceneJob
 from rsseg.products.cog import unwritable
 from rsseg.products.patches import Patches, Rim, Seams, distinct_pairs, find_patches
 from rsseg.products.quantise import class_rows
-from rsseg.products.tiled import TiledRaster, TileFiles, for_each
+from rsseg.products.tiled import TiledRaster, for_each
 
 LAYER = "landcover"
 FIELDS = ("value", "name", "area_ha", "membership")

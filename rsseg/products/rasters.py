@@ -18,7 +18,9 @@ from rsseg.products.cog import block_size, unwritable, write_cog
 from rsseg.products.tiled import TiledRaster, for_each
 
 
-def write_maps(job: SceneJob, products: Sequence[SceneProduct], min_area_ha: float, workers: Workers) -> None:
+def write_maps(
+    job: SceneJob, products: Sequence[SceneProduct], min_area_ha: float, workers: Workers, is_map_wanted: bool = True
+) -> None:
     """Write landcover.tif with its styles, and the `products`, into `job.folder`. Only painting counts as progress.
 
     The map can then also be read at `job.classes.vrt`, for as long as the job's scratch lasts.
@@ -29,7 +31,9 @@ def write_maps(job: SceneJob, products: Sequence[SceneProduct], min_area_ha: flo
         else:
             for_each(workers, partial(_paint_tile, job, job.classes, products), job.painter.boxes)
         rasters = [product.raster(job) for product in products if isinstance(product, RasterProduct)]
-        for_each(workers.quiet, partial(assemble, job, workers.count), [job.classes, *rasters])
+        for_each(
+            workers.quiet, partial(assemble, job, workers.count), [job.classes, *rasters] if is_map_wanted else rasters
+        )
         for product in products:
             product.finish(job, workers.quiet)
     except OSError as error:

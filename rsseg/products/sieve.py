@@ -20,11 +20,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsseg.assess.pixel_area import M2_PER_HA, PixelAreas
+from rsseg.core.files import TileFiles
 from rsseg.core.grid import Box, Grid
 from rsseg.core.jit import compiled
 from rsseg.core.workers import Workers
 from rsseg.products.patches import Patches, Rim, Seams, distinct_pairs, find_patches, root_of
-from rsseg.products.tiled import TiledRaster, TileFiles, for_each
+from rsseg.products.tiled import TiledRaster, for_each
 
 ENOUGH = 2.0**40
 """The minimum area. Sizes are whole numbers, so that their sums do not depend on the order of adding."""

@@ -28,7 +28,7 @@ Rows = list[Sequence[object]]
 def write_tables(folder: Path, assessment: Assessment) -> None:
     """Write areas.csv, and whichever other tables this assessment has figures for."""
     areas = assessment["areas"]
-    write_csv(folder / "areas.csv", _table(AREA_COLUMNS, areas["classes"]))
+    write_areas(folder / "areas.csv", areas["classes"])
     if areas["regions"]:
         write_csv(folder / "areas_by_region.csv", _table_by_region(AREA_COLUMNS, areas["regions"]))
 
@@ -44,6 +44,10 @@ def write_tables(folder: Path, assessment: Assessment) -> None:
         write_csv(folder / "error_matrix.csv", _matrix_table(accuracy["error_matrix"]))
         if accuracy["stratified"]:
             write_csv(folder / "area_estimates.csv", _table(ESTIMATE_COLUMNS, accuracy["stratified"]["classes"]))
+
+
+def write_areas(path: Path, classes: Sequence[ClassArea]) -> None:
+    write_csv(path, _table(AREA_COLUMNS, classes))
 
 
 def write_summary(path: Path, areas: Mapping[str, Sequence[ClassArea]], failures: Mapping[str, str]) -> None:

@@ -1,12 +1,11 @@
-"""Rasters and other results in scratch, as a file a tile, so that tasks on any machine can write their share at once.
+"""Rasters in scratch, as a file a tile, so that tasks on any machine can write their share at once.
 
-A `TiledRaster` is painted tile by tile and then joined as a VRT, overviews included. `TileFiles` holds anything else
-that one pass over the tiles leaves for the next. Writing a tile again replaces it whole, so tasks can be repeated.
+A `TiledRaster` is painted tile by tile and then joined as a VRT, overviews included.
+Writing a tile again replaces it whole, so tasks can be repeated.
 """
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -138,27 +137,6 @@ class TiledRaster:
             file = element("SourceFilename", text=overview.vrt.name, relativeToVRT=1)
             parts.append(element("Overview", file, element("SourceBand", text=number)))
         return element("VRTRasterBand", *parts, band=number, dataType=data_type)
-
-
-@dataclass(frozen=True)
-class TileFiles:
-    """What one pass over the tiles leaves for the next, other than a raster."""
-
-    scratch: Path
-    name: str
-
-    def write(self, box: Box, content: object) -> None:
-        """Save, or replace, one tile's content."""
-        with self._path(box).open("wb") as file:
-            pickle.dump(content, file, pickle.HIGHEST_PROTOCOL)
-
-    def read(self, box: Box) -> Any:
-        """What `write` saved for the tile."""
-        with self._path(box).open("rb") as file:
-            return pickle.load(file)
-
-    def _path(self, box: Box) -> Path:
-        return self.scratch / f"{self.name}-{box.top}-{box.left}.pickle"
 
 
 def _rows_of(table: NDArray[Any], units: NDArray[np.int32]) -> NDArray[Any]:

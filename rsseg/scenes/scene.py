@@ -111,6 +111,11 @@ class Scene(ABC):
         return self.band_names[: len(self.band_sets[0].bands)]
 
     @property
+    def unresampled(self) -> "Scene":
+        """Itself, unless it only shows another scene on other pixels."""
+        return self
+
+    @property
     def evidence_band(self) -> int | None:
         """The band that holds the share of the dates and sensors that saw each pixel, if there are several."""
         return None

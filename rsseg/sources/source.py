@@ -21,7 +21,9 @@ Kind = Literal["raster", "named_bands", "band_files", "package", "stac", "dates"
 MAX_NAME_BYTES = 150
 """Leaves room for suffixes below the 255 bytes that file systems allow."""
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|compare|.*\.(yaml|rsseg|csv|json|html|vrt|qml)", re.I)
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|compare|change|.*\.(yaml|rsseg|csv|json|html|vrt|qml)", re.I
+)
 """Windows' devices, and what a run writes beside the scenes' folders."""
 
 

@@ -59,6 +59,14 @@ def window_of(grid: Grid, box: Box, other: Grid) -> Box:
     return Box(top, left, bottom, right)
 
 
+def pixels_under(grid: Grid, box: Box, other: Grid) -> tuple[NDArray, NDArray]:
+    """The row and the column of `other` under the centre of each pixel of a `box` of `grid`."""
+    rows, columns = np.mgrid[box.top : box.bottom, box.left : box.right] + 0.5
+    places = np.nan_to_num(_in_other(grid, columns.ravel(), rows.ravel(), other), nan=-1, posinf=-1, neginf=-1)
+    columns, rows = np.floor(places.T).astype(np.intp).reshape(2, *box.shape)
+    return rows, columns
+
+
 def pixels_a_pixel(other: Grid, grid: Grid) -> float:
     """How many pixels of `other` lie along the side of one in the middle of `grid`."""
     corners = _in_other(grid, grid.width / 2 + np.array([0, 1, 0]), grid.height / 2 + np.array([0, 0, 1]), other)

@@ -49,6 +49,7 @@ _KEYS = {
 _GRANULATION = {
     "type": "granulation",
     "sweeps": 3,
+    "is_anchored": False,
     "tail": 0.001,
     "guide_variance": 0.98,
     "guide_channels": 12,
@@ -87,7 +88,8 @@ _NORMALISATION = {
     "overlap": {
         "type": "overlap",
         "least_pairs": 16,
-        "least_rank_correlation": 0.15,
+        "least_merit": 3.0,
+        "max_band_gain": 2.0,
         "starts": 40,
         "start_pairs": 300,
         "start_ridge": 0.05,

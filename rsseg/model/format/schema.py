@@ -91,6 +91,7 @@ _MODEL: dict[str, dict[str, Kind]] = {
         "compactness": float,
         "sweeps": int,
         "cooccurrence": bool,
+        "is_anchored": bool,
         "tail": float,
         "guide_variance": float,
         "guide_channels": int,
@@ -173,7 +174,8 @@ _FEATURES: dict[str, dict[str, Kind]] = {
     },
     "overlap": {
         "least_pairs": int,
-        "least_rank_correlation": float,
+        "least_merit": float,
+        "max_band_gain": float,
         "starts": int,
         "start_pairs": int,
         "start_ridge": float,

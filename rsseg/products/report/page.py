@@ -13,6 +13,7 @@ import numpy as np
 
 from rsseg.assess.results import Assessment, Change, ClassArea, ErrorMatrix, SceneReport
 from rsseg.core.files import Json, read_json
+from rsseg.products.base import ChangeMap
 from rsseg.products.report import pictures
 from rsseg.products.report.charts import Chart, Series, line_chart, round_step
 from rsseg.products.report.rendering import data_url, render
@@ -22,6 +23,8 @@ _CHANGE_ROWS = 300
 """Shared among all pairs of scenes, within the next two bounds for each."""
 _MIN_CHANGE_ROWS_A_PAIR = 3
 _MAX_CHANGE_ROWS_A_PAIR = 12
+_MAX_CHANGE_MAPS = 12
+"""Each repeats the pictures of its two dates."""
 _MAX_OVERLAID_SPECTRA = 12
 """More lines than this cannot be told apart in one chart."""
 _MAX_CONFUSIONS = 30
@@ -82,6 +85,7 @@ def write_report(
     settings: str | None = None,
     pooled: Assessment | None = None,
     changes: Sequence[Change] = (),
+    change_maps: Sequence[ChangeMap] = (),
 ) -> None:
     """Write the page for at least one mapped scene. With several scenes, failed ones included, it needs `pooled`.
 
@@ -93,16 +97,18 @@ def write_report(
     detail = next(detail for detail in _DETAILS if scene_count <= detail.up_to_scenes)
     legend = scenes[0].report["areas"]["classes"]
     fit = _complete_fit(fit) if fit else None
+    views = [_scene_view(number, scene, detail, is_batch) for number, scene in enumerate(scenes, 1)]
     render(
         path,
         "report.html",
         is_batch=is_batch,
-        scenes=[_scene_view(number, scene, detail, is_batch) for number, scene in enumerate(scenes, 1)],
+        scenes=views,
         failed=failed,
         legend=legend,
         colors={None: None} | {entry["value"]: entry["color"] for entry in legend},  # None: only in the reference
         pooled=pooled,
         changes=_change_views(changes),
+        change_maps=[_change_map_view(one, views, detail) for one in change_maps[:_MAX_CHANGE_MAPS]],
         fit=fit,
         charts=_fit_charts(fit, legend) if fit else None,
         samples=_samples_view(fit["samples"], legend) if fit and fit["samples"] else None,
@@ -135,11 +141,15 @@ def _samples_view(samples: Json, legend: Sequence[ClassArea]) -> Json:
     for entry, checked, right in zip(samples["classes"], checked_by_class, right_by_class, strict=True):
         right_pct = 100 * right / checked if checked else None
         classes.append(entry | {"value": value_of_name.get(entry["name"]), "right_pct": right_pct})
-    return samples | {
-        "classes": classes,
-        "checked": sum(checked_by_class),
-        "error_matrix": {"classes": names, "counts": counts.tolist()},
-    }
+    return (
+        {"contradicted": []}
+        | samples
+        | {
+            "classes": classes,
+            "checked": sum(checked_by_class),
+            "error_matrix": {"classes": names, "counts": counts.tolist()},
+        }
+    )
 
 
 def _scene_view(number: int, scene: SceneEntry, detail: _Detail, with_thumbnail: bool) -> Json:
@@ -207,6 +217,22 @@ def _change_views(changes: Sequence[Change]) -> list[Json]:
         changed_pct = sum(row["pct"] for row in changed)
         views.append({"before": before, "after": after, "pct": changed_pct, "rows": changed[:limit]})
     return views
+
+
+def _change_map_view(change: ChangeMap, scenes: Sequence[Json], detail: _Detail) -> Json:
+    """The pair's two scenes, and one more for its change map, on the later date's frame."""
+    before, after = (next(scene for scene in scenes if scene["name"] == name) for name in (change.before, change.after))
+    _, numbers, colors = pictures.read_classes(change.path, change.legend, detail.picture_side)
+    picture = data_url(pictures.paletted_png(numbers, colors, detail.picture_side), ".png")
+    unchanged, within, *conversions = change.areas
+    conversions.sort(key=lambda row: -row["pixels"])
+    return {
+        "before": before,
+        "after": after,
+        "change": after | {"urls": {"map": picture}},
+        "rows": [unchanged, within, *conversions],
+        "converted_pct": sum(row["share_pct"] or 0 for row in conversions),
+    }
 
 
 def _fit_charts(fit: Json, legend: Sequence[ClassArea]) -> _FitCharts:
