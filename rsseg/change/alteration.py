@@ -27,14 +27,14 @@ from rsseg.stacks.layer import kind_of_bands
 _RIDGE = 0.05
 """As a share of each band's variance."""
 _REWEIGHTINGS = 10
-_POINTS = 6000
+_POINTS = 12_000
 _TAIL = 0.001
 _MOST_VARIATES = 10
 _CELL_WIDTH = 0.2
-_MOST_OF_A_CELL = 0.03
+_MOST_OF_A_CELL = 0.04
 """Spectra that lie within so many standard deviations of each other may be this share of the sample."""
 
-_THRESHOLD = 2.6
+_THRESHOLD = 2.5
 """In medians of the magnitude on unchanged ground..."""
 _FALSE_DISCOVERIES = 0.2
 _LEAST_FALSE_ALARMS = 0.001
@@ -140,8 +140,8 @@ def _evened(values: NDArray) -> NDArray[np.bool_]:
     _, axes = principal_axes(standard, 2)
     cells = np.round(axes @ standard / (_CELL_WIDTH * np.sqrt(len(values))))
     _, cell_of_pixel, counts = np.unique(cells, axis=1, return_inverse=True, return_counts=True)
-    lots = np.random.default_rng(0).random(values.shape[1:])
-    return lots * counts[cell_of_pixel.ravel()] < _MOST_OF_A_CELL * len(lots)
+    lots = np.random.default_rng(0).random(len(values[0]))
+    return lots * counts[cell_of_pixel.ravel()] < _MOST_OF_A_CELL * len(values[0])
 
 
 def _moments(pair: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:

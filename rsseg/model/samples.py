@@ -20,6 +20,7 @@ from rsseg.cluster.samples import TrainingSamples, in_turn
 from rsseg.core.grid import Box
 from rsseg.core.workers import Workers
 from rsseg.errors import InputError
+from rsseg.features.band_group import by_cell
 from rsseg.features.gain_offset import GainOffset
 from rsseg.features.pixels import PixelSpectra
 from rsseg.features.views import FeatureSpace
@@ -44,6 +45,8 @@ class Gathered(NamedTuple):
     lots: NDArray
     is_doubtful: NDArray
     """(sample,): it has no date of its own, and its ground changes between the dates of its place."""
+    spectra: NDArray
+    """(band, sample): its granule's means in the scene's own image, on the common scale."""
     pixels: NDArray
     """(class,): all the labelled valid pixels, drawn or not."""
 
@@ -52,12 +55,15 @@ class Gathered(NamedTuple):
             samples=TrainingSamples.joined([self.samples, other.samples]),
             lots=np.hstack([self.lots, other.lots]),
             is_doubtful=np.hstack([self.is_doubtful, other.is_doubtful]),
+            spectra=np.hstack([self.spectra, other.spectra]),
             pixels=self.pixels + other.pixels,
         )
         return joined.take(in_turn(joined.samples.classes, joined.lots, limit))
 
     def take(self, chosen: NDArray) -> "Gathered":
-        return Gathered(self.samples.take(chosen), self.lots[chosen], self.is_doubtful[chosen], self.pixels)
+        return Gathered(
+            self.samples.take(chosen), self.lots[chosen], self.is_doubtful[chosen], self.spectra[:, chosen], self.pixels
+        )
 
 
 class _Task(NamedTuple):
@@ -98,9 +104,7 @@ def gather_samples(
     return kept
 
 
-def without_contradicted(
-    gathered: Gathered, scenes: Mapping[int, NormalisedScene], feature_space: FeatureSpace
-) -> tuple[Gathered, TrainingSamples]:
+def without_contradicted(gathered: Gathered, scenes: Mapping[int, NormalisedScene]) -> tuple[Gathered, TrainingSamples]:
     """The samples that fit their dates, and those that do not."""
     samples = gathered.samples
     is_left_out = np.zeros(len(samples.classes), bool)
@@ -111,9 +115,8 @@ def without_contradicted(
             first_of_place = min(other for other, own in scenes.items() if own.granulated.scene.name in names)
             places[:, number] = first_of_place, *granulated.store.tiling.frame[:2], names.index(granulated.scene.name)
         place, top, left, dates = places[:, samples.places[0]]
-        grounds = np.array([place, samples.places[1] - top, samples.places[2] - left])
-        spectra = samples.features[feature_space.guide_rows]
-        is_left_out = contradicted(spectra, samples.classes, gathered.is_doubtful, grounds, dates)
+        grounds = np.array([place, samples.places[1] - top, samples.places[2] - left, dates])
+        is_left_out = contradicted(gathered.spectra, samples.classes, gathered.is_doubtful, grounds)
     return gathered.take(np.flatnonzero(~is_left_out)), samples.take(is_left_out)
 
 
@@ -137,21 +140,27 @@ class _Drawing:
         if not len(rows):
             return None
         classes = codes[rows, columns].astype(np.intp) - 1
-        rng = np.random.default_rng([scene, tile.top, tile.left])
-        chosen, lots = self._draw(classes, rows // _BLOCK * (1 + codes.shape[1] // _BLOCK) + columns // _BLOCK, rng)
+        lots = np.random.default_rng([scene, tile.top, tile.left]).random(len(rows))
+        if is_doubtful.any():  # the same on all dates, so that a pixel's dates can be compared
+            shared = np.random.default_rng([tile.top, tile.left]).random(codes.shape, np.float32)
+            lots = np.where(is_doubtful[rows, columns], shared[rows, columns], lots)
+        chosen, lots = self._draw(classes, rows // _BLOCK * (1 + codes.shape[1] // _BLOCK) + columns // _BLOCK, lots)
 
         counts = np.bincount(classes[~is_carried[rows, columns]], minlength=len(self.labels.classes))
         rows, columns = rows[chosen], columns[chosen]
         hosts = units[rows, columns] - 1
         box = tiling.frame_of(tile)
         (granules,) = store.windows([window])
-        granule_features = self.feature_space.features(gain_offset.apply(granules)).values
+        granules = gain_offset.apply(granules)
+        spectra = by_cell(granules.mean[: len(tiling.scene.image_names)])[:, hosts]
+        granule_features = self.feature_space.features(granules).values
         features = granule_features[:, hosts]
         if self.by_pixel:
             pixels = PixelSpectra.read(tiling.scene, box, gain_offset, self.feature_space, thin.places)
             features = pixels.points(rows * box.shape[1] + columns, granule_features, hosts).values
         places = np.array([np.full(len(chosen), scene), rows + box.top, columns + box.left])
-        return Gathered(TrainingSamples(features, classes[chosen], places), lots, is_doubtful[rows, columns], counts)
+        samples = TrainingSamples(features, classes[chosen], places)
+        return Gathered(samples, lots, is_doubtful[rows, columns], spectra, counts)
 
     def _codes(self, store: Store, tile: Box) -> tuple[NDArray, NDArray, NDArray]:
         """Over the tile's whole cells: the labels that count on this date, those of another date, and the doubtful."""
@@ -177,11 +186,11 @@ class _Drawing:
             is_doubtful[is_found] = own.scene is None
         return codes, is_carried, is_doubtful & has_changed(change)
 
-    def _draw(self, classes: NDArray, blocks: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-        """The indices of the winning pixels, and their lots."""
+    def _draw(self, classes: NDArray, blocks: NDArray, lots: NDArray) -> tuple[NDArray, NDArray]:
+        """The indices of the winning pixels, and their lots as raised by crowding."""
         blocks_of_class = blocks * len(self.labels.classes) + classes
         crowds = np.bincount(blocks_of_class)[blocks_of_class]
-        lots = rng.random(len(classes)) * crowds
+        lots = lots * crowds
         # Sorting a million lots would be slow, and those this high are all but sure to lose.
         enough = _SPARE * self.limit
         is_likely = lots * np.bincount(classes, 1 / crowds)[classes] < enough

@@ -123,7 +123,7 @@ def _cluster(
 
     by_pixel = bool(_smoothing(training, clustering).pixel_doubt)
     gathered = gather_samples(samples, training.labelled, training.feature_space, by_pixel, workers)
-    gathered, left_out = without_contradicted(gathered, training.labelled, training.feature_space)
+    gathered, left_out = without_contradicted(gathered, training.labelled)
     present, renumbered = np.unique(gathered.samples.classes, return_inverse=True)
     drawn = gathered.samples._replace(classes=renumbered).interleaved()
     gathered = gathered._replace(samples=drawn, pixels=gathered.pixels[present])

@@ -1,8 +1,10 @@
 """Finds the samples that a date contradicts. The entry point is `contradicted`.
 
-Samples with no date of their own are read on every date of a place. Where the ground has changed, the label is right on
-some of them only. Each such sample is compared with those on unchanged ground, and is dropped if it is nearer to
-another class than to its own; but every labelled pixel keeps the date that suits it best.
+Samples with no date of their own are read on every date of a place. Where the ground has changed, the label may be
+right on some of them only. A sample's distance from a class is its median distance from those on unchanged ground, in
+the bands themselves: the features play brightness down, by which a clearing shows most. A labelled pixel keeps the date
+on which it is nearest to its class. It is dropped where it is clearly farther than that, and than is usual in the
+class; or where it is clearly nearer to another class.
 """
 
 import numpy as np
@@ -10,23 +12,30 @@ from numpy.typing import NDArray
 
 from rsseg.cluster.points import squared_distances
 
+_FARTHER = 3.0
+"""In squared distance. Classes overlap, and change within themselves."""
 
-def contradicted(spectra: NDArray, classes: NDArray, is_doubtful: NDArray, grounds: NDArray, dates: NDArray) -> NDArray:
-    """(sample,), from (feature, sample) `spectra`. Those with equal columns of `grounds` are one pixel's `dates`."""
+
+def contradicted(spectra: NDArray, classes: NDArray, is_doubtful: NDArray, grounds: NDArray) -> NDArray[np.bool_]:
+    """(sample,), from (band, sample) `spectra`. The rows of `grounds` are each one's place, row, column and date."""
+    _, classes = np.unique(classes, return_inverse=True)
+    *place, dates = grounds
     is_sure = ~is_doubtful
     for lacking in np.setdiff1d(classes, classes[is_sure]):  # all its ground has changed: take the first date's word
         is_sure |= (classes == lacking) & (dates == dates[classes == lacking].min())
-    tried = np.flatnonzero(~is_sure)
-    if not len(tried):
-        return ~is_sure
 
-    distances = squared_distances(spectra[:, tried].astype(float), spectra[:, is_sure].astype(float)) + 1e-9
-    is_own = classes[tried, None] == classes[is_sure]
-    ratios = np.zeros(len(classes))
-    ratios[tried] = np.where(is_own, distances, np.inf).min(1) / np.where(is_own, np.inf, distances).min(1)
-    _, pixel = np.unique(grounds, axis=1, return_inverse=True)
-    pixel = pixel.ravel()
+    standard = (spectra - spectra.mean(1, keepdims=True)) / (spectra.std(1, keepdims=True, dtype=float) + 1e-30)
+    members = [is_sure & (classes == own) for own in range(classes.max() + 1)]
+    by_class = np.array([np.median(squared_distances(standard[:, own], standard), axis=0) for own in members])
+    is_own = classes == np.arange(len(members))[:, None]
+    from_own = by_class.T[is_own.T]
+    usual = np.array([np.median(from_own[own]) for own in members])
+
+    pixel = np.unique(place, axis=1, return_inverse=True)[1].ravel()
+    has_other_dates = np.bincount(pixel)[pixel] > 1
     best = np.full(pixel.max() + 1, np.inf)
-    np.minimum.at(best, pixel, ratios)
-    is_best_of_several = (ratios == best[pixel]) & (np.bincount(pixel)[pixel] > 1)
-    return np.asarray((ratios > 1) & ~is_best_of_several)
+    np.minimum.at(best, pixel, from_own)
+    is_worse = from_own > _FARTHER * np.maximum(best[pixel] * has_other_dates, usual[classes])
+    is_another = from_own > _FARTHER * np.where(is_own, np.inf, by_class).min(0)
+    is_best = has_other_dates & (from_own == best[pixel])
+    return np.asarray(~is_sure & ~is_best & (is_worse | is_another))
