@@ -7,6 +7,7 @@ forms with the year first are read, since 03-02-2019 could be either of two days
 import datetime
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 
 _YEAR = r"(?P<year>19[3-9]\d|20\d\d)"
 _DAY = re.compile(rf"(?<!\d){_YEAR}(?P<mark>[-_./]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)(?:\d{{4}}|\d{{6}})?(?!\d)")
@@ -33,6 +34,13 @@ def date_in(text: str) -> str | None:
         return found[0]
     found = _LONE_YEAR.search(text)
     return found[0] if found and len(_LONG_NUMBER.findall(text)) == 1 else None
+
+
+def date_of_path(location: str) -> str | None:
+    """A folder named for a year or a month is as likely the project's as the image's, so it needs a whole date."""
+    path = PurePath(location)
+    of_folder = date_in(path.parent.name)
+    return date_in(path.name) or (of_folder if of_folder and is_whole_date(of_folder) else None)
 
 
 def parse_date(text: str) -> str | None:

@@ -9,14 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rsseg.config.credentials import display_name
 from rsseg.config.schema import Aoi, ReadSettings
-from rsseg.core.dates import date_in, is_whole_date
+from rsseg.core.dates import date_of_path
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
 from rsseg.io.crs import describe_grid, is_georeferenced, share_ground
@@ -27,6 +26,7 @@ from rsseg.scenes.bands import choose
 from rsseg.scenes.masks import as_stored, detect_fill
 from rsseg.scenes.raster_scene import RasterScene, band_fields
 from rsseg.scenes.stored_bands import BandFile, Inventory, RasterOpener, StoredBand
+from rsseg.sources.mask_files import MaskFiles
 from rsseg.sources.source import Source
 
 if TYPE_CHECKING:
@@ -36,11 +36,14 @@ if TYPE_CHECKING:
 def assemble(source: Source, inventory: Inventory, settings: ReadSettings, open_raster: RasterOpener) -> RasterScene:
     """The scene of a source whose bands `inventory` lists."""
     stored = tuple(StoredBand.open(file, open_raster) for file in _chosen_files(inventory, settings.bands, source))
-    _refuse_palettes(stored)
+    if source.layer_kind != "other":  # a soil map is a fair layer
+        _refuse_palettes(stored)
     quality = StoredBand.open(inventory.quality, open_raster) if inventory.quality and source.cloud_mask else None
     whole = _finest_grid(stored, quality)
     window, outline = area_of(whole, settings.aoi, source)
     grid = whole if window == whole.box else whole.cropped(window)
+    date = date_of(source, inventory, stored[0].raster)
+    mask = source.mask.of_image(source.origin, date) if isinstance(source.mask, MaskFiles) else source.mask
     scene = RasterScene(
         name=source.name,
         source=source.origin,
@@ -50,9 +53,9 @@ def assemble(source: Source, inventory: Inventory, settings: ReadSettings, open_
         stored=stored,
         spares=() if settings.bands else tuple(file for file in inventory.bands if file.is_spare),
         quality=quality,
-        mask=None if source.mask is None else mask_on(grid, whole, source.mask),
+        mask=None if mask is None else mask_on(grid, whole, mask),
         outline=outline,
-        date=source.date or inventory.date or stored[0].raster.date or _date_by_name(source),
+        date=date,
         **band_fields(stored),
     )
     return _with_fill(scene, settings.nodata, source.is_one_of_many).fingerprinted(inventory.version)
@@ -67,11 +70,9 @@ def area_of(grid: Grid, aoi: Aoi | None, source: Source) -> tuple[Box, Outline |
     return locate(aoi, grid, source.origin)
 
 
-def _date_by_name(source: Source) -> str | None:
-    """A folder named for a year or a month is as likely the project's as the image's, so it needs a whole date."""
-    path = PurePath(source.origin)
-    of_folder = date_in(path.parent.name)
-    return date_in(path.name) or (of_folder if of_folder and is_whole_date(of_folder) else None)
+def date_of(source: Source, inventory: Inventory, raster: Raster) -> str | None:
+    """`raster` holds its first band."""
+    return source.date or inventory.date or raster.date or date_of_path(source.origin)
 
 
 def _chosen_files(inventory: Inventory, choices: Sequence[int | str] | None, source: Source) -> list[BandFile]:

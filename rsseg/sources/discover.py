@@ -5,7 +5,7 @@ files in `_recognise`, and call its reader there.
 """
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from urllib.parse import unquote
@@ -17,7 +17,8 @@ from rsseg.errors import InputError
 from rsseg.io.datasets import FilePath
 from rsseg.sources import band_files, landsat
 from rsseg.sources.archives import ARCHIVE, LANDSAT_METADATA, SENTINEL_METADATA
-from rsseg.sources.paths import Expander, require_existing
+from rsseg.sources.mask_files import MaskFiles
+from rsseg.sources.paths import Expander, means_many, require_existing
 from rsseg.sources.source import Source, with_unique_names
 
 
@@ -28,11 +29,13 @@ def find_sources(settings: InputSettings, *, skip: Iterable[FilePath] = ()) -> l
     which a run gives its config's `non_inputs`.
     """
     images = [image for entry in settings.inputs for image in (entry, *(entry.dates or ()), *(entry.layers or ()))]
-    helpers = [settings.aoi and settings.aoi.path, *(image.mask for image in images)]
+    skipped = list(skip)
+    masks = {image.mask: _mask_files(image.mask, skipped) for image in images if image.mask and means_many(image.mask)}
+    helpers = [settings.aoi and settings.aoi.path, *(image.mask for image in images if image.mask not in masks)]
     helper_files = [location for location in helpers if location]
     for location in helper_files:
         require_existing(location)
-    skipped = [*skip, *helper_files]
+    skipped += [*helper_files, *(location for own in masks.values() for location in own.dates)]
     expander = Expander(skipped)
     layers = [_images(entry.layers or (), expander) for entry in settings.inputs]
     if layer_files := [layer.first_file for own in layers for layer in own]:
@@ -40,10 +43,29 @@ def find_sources(settings: InputSettings, *, skip: Iterable[FilePath] = ()) -> l
 
     found = []
     for position, source in _numbered_sources(settings.inputs, expander):
-        found.append(replace(source, layers=tuple(layers[position])))
+        found.append(_with_mask_files(replace(source, layers=tuple(layers[position])), masks))
     if len(found) > limits.MAX_SCENES:
         raise InputError(f"The inputs hold {len(found):,} scenes; the limit is {limits.MAX_SCENES:,}. Split the batch.")
     return with_unique_names(found)
+
+
+def _mask_files(pattern: str, skip: Iterable[FilePath]) -> MaskFiles:
+    return MaskFiles(pattern, map(str, Expander(skip).expand(pattern)))
+
+
+def _with_mask_files(source: Source, masks: Mapping[str, MaskFiles]) -> Source:
+    """Many masks beside `dates` are the dates' own, where a single one is the whole scene's."""
+    mask = masks.get(source.mask, source.mask) if isinstance(source.mask, str) else source.mask
+    dates = source.dates
+    if dates and isinstance(mask, MaskFiles):
+        dates = tuple(replace(date, mask=date.mask or mask) for date in dates)
+        mask = None
+    return replace(
+        source,
+        mask=mask,
+        dates=tuple(_with_mask_files(date, masks) for date in dates),
+        layers=tuple(_with_mask_files(layer, masks) for layer in source.layers),
+    )
 
 
 def _images(entries: Sequence[Image], expander: Expander) -> list[Source]:

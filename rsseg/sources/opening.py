@@ -4,10 +4,11 @@
 `assemble` makes an image. `bands` and `nodata` hold for a scene's own images, and not for its layers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from itertools import groupby
 
 from rsseg.config.schema import ReadSettings
 from rsseg.core.grid import Box, Grid
@@ -19,8 +20,9 @@ from rsseg.scenes.scene import Scene
 from rsseg.scenes.stored_bands import Inventory, RasterOpener
 from rsseg.sources import band_files, geotiff, landsat, sentinel2, stac
 from rsseg.sources.archives import LANDSAT_METADATA, SENTINEL_METADATA, Package
-from rsseg.sources.assemble import area_of, assemble, mask_on
+from rsseg.sources.assemble import area_of, assemble, date_of, mask_on
 from rsseg.sources.source import Source
+from rsseg.sources.split_bands import Listed, joined
 from rsseg.sources.time_axis import split_by_time
 from rsseg.stacks.layer import Layer, kind_of_bands
 from rsseg.stacks.stack import Stack, common_grid
@@ -30,16 +32,17 @@ def open_scene(source: Source, settings: ReadSettings, workers: Workers | None =
     """Read a source's metadata, and apply `bands`, `nodata`, `aoi` and the masks. `workers` share many dates."""
     if not source.is_stack:
         return _open_image(source, settings)
+    workers = workers or Workers()
     if source.dates:
-        dates, notes = _open_dates(source, settings, workers or Workers())
+        dates, notes = _open_dates(source.dates, settings, workers)
     else:
         dates, notes = [Layer.of(_open_image(source, settings), source.layer_kind or "optical")], []
-    layers = [layer for own in source.layers for layer in _open_layers(own)]
+    layers = _open_layers(source.layers, workers)
 
     grid = common_grid(dates)
     _, outline = area_of(grid, settings.aoi, source)
     # An image's own mask is of its clouds, under which radar may see; that of a list of dates is the whole scene's.
-    mask = mask_on(grid, grid, source.mask) if source.mask and source.dates else None
+    mask = mask_on(grid, grid, source.mask) if isinstance(source.mask, str) and source.dates else None
     return Stack.of(source.name, source.origin, grid, dates, layers, mask=mask, outline=outline, notes=notes)
 
 
@@ -61,9 +64,12 @@ def _open_image(source: Source, settings: ReadSettings) -> RasterScene:
         return assemble(source, _with_bands(inventory, source, settings, open_raster), settings, open_raster)
 
 
-def _open_dates(source: Source, settings: ReadSettings, workers: Workers) -> tuple[list[Layer], list[str]]:
+def _open_dates(sources: Sequence[Source], settings: ReadSettings, workers: Workers) -> tuple[list[Layer], list[str]]:
     """Those that meet the area of interest, as a search finds others too; and a note on the rest."""
-    opened = [date for own in workers.map(partial(_open_each_date, settings), source.dates) for date in own]
+    listed = joined([date for own in workers.map(_listed_dates, sources) for date in own])
+    # The dates of one file stay together, so that it is opened once.
+    runs = [list(run) for _, run in groupby(listed, _first_file)]
+    opened = [date for own in workers.map(partial(_open_listed, settings), runs) for date in own]
     dates = [date for date in opened if isinstance(date, Layer)]
     outside = [date for date in opened if isinstance(date, OutsideAreaError)]
     if not dates:
@@ -71,33 +77,58 @@ def _open_dates(source: Source, settings: ReadSettings, workers: Workers) -> tup
     return dates, [f"{len(outside)} of its images lie outside `aoi`, and are left out."] if outside else []
 
 
-def _open_each_date(settings: ReadSettings, source: Source) -> list[Layer | OutsideAreaError]:
+def _listed_dates(source: Source) -> list[Listed]:
     open_raster = cache(Raster.open)
-    dates: list[Layer | OutsideAreaError] = []
+    dates = []
     with _reading(source):
-        for listed in _dated_inventories(source, open_raster):
-            try:
-                inventory = _with_bands(listed, source, settings, open_raster)
-                kind = source.layer_kind or kind_of_bands([file.band.name for file in inventory.bands])
-                own = settings.model_copy(update={"bands": None, "nodata": None}) if kind == "radar" else settings
-                dates.append(Layer.of(assemble(_part_of(source, listed), inventory, own, open_raster), kind))
-            except OutsideAreaError as error:
-                dates.append(error)
+        for inventory in _dated_inventories(source, open_raster):
+            one = Listed(_part_of(source, inventory), inventory)
+            if source.kind == "raster":
+                raster = open_raster(inventory.sole_raster or inventory.bands[0].location)
+                if len(inventory.bands or raster.channels) == 1 and not inventory.quality:
+                    with_bands = _with_bands(inventory, source, ReadSettings(), open_raster)
+                    one = Listed(one.source, with_bands, date_of(one.source, inventory, raster), raster.grid)
+            dates.append(one)
     return dates
 
 
-def _open_layers(source: Source) -> Iterator[Layer]:
+def _first_file(date: Listed) -> str | None:
+    return date.inventory.bands[0].location if date.inventory.bands else date.inventory.sole_raster
+
+
+def _open_listed(settings: ReadSettings, listed: Sequence[Listed]) -> list[Layer | OutsideAreaError]:
+    open_raster = cache(Raster.open)
+    dates: list[Layer | OutsideAreaError] = []
+    for source, inventory, *_ in listed:
+        try:
+            with _reading(source):
+                inventory = _with_bands(inventory, source, settings, open_raster)
+                kind = source.layer_kind or kind_of_bands([file.band.name for file in inventory.bands])
+                own = settings.model_copy(update={"bands": None, "nodata": None}) if kind == "radar" else settings
+                dates.append(Layer.of(assemble(source, inventory, own, open_raster), kind))
+        except OutsideAreaError as error:
+            dates.append(error)
+    return dates
+
+
+def _open_layers(sources: Sequence[Source], workers: Workers) -> list[Layer]:
     """Whole, since resampling needs their pixels just outside the area of interest too. Radar may hold dates."""
-    kind = source.layer_kind or "other"
     whole = ReadSettings()
-    source = replace(source, is_one_of_many=True)
-    if kind == "radar":
-        yield from (date for date in _open_each_date(whole, source) if isinstance(date, Layer))
-        return
-    image = _open_image(source, whole)
+    sources = [replace(source, is_one_of_many=True, layer_kind=source.layer_kind or "other") for source in sources]
+    radar = [source for source in sources if source.layer_kind == "radar"]
+    layers = []
+    for source in sources:
+        if source.layer_kind != "radar":
+            layers.append(_plain_layer(_open_image(source, whole), source.layer_kind or "other"))
+        elif source is radar[0]:  # all at once, as each may be one polarisation
+            layers += _open_dates(radar, whole, workers)[0]
+    return layers
+
+
+def _plain_layer(image: RasterScene, kind: str) -> Layer:
     if kind != "optical":  # sea level, or any other 0, is a value
         image = replace(image, fill=replace(image.fill, border=None), notes=())
-    yield Layer.of(image, kind)
+    return Layer.of(image, kind)
 
 
 def _part_of(source: Source, inventory: Inventory) -> Source:

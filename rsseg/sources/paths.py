@@ -7,6 +7,7 @@ rsseg's own results and whatever it is told to skip. A product is given by its m
 import difflib
 import glob
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -92,6 +93,20 @@ class Expander:
 
     def _skipped_folders_around(self, real: Path) -> set[Path]:
         return self._skipped.intersection(real.parents)
+
+
+def means_many(location: str) -> bool:
+    """Whether it is a glob, or a folder of files."""
+    if is_remote(location):
+        return False
+    if os.path.isdir(location):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
+        return not _is_raster_folder(Path(location))
+    return glob.has_magic(location) and not os.path.lexists(location)
+
+
+def words_of(location: str) -> list[str]:
+    """Its runs of letters and digits, in lower case."""
+    return re.findall(r"[^\W_]+", location.casefold())
 
 
 def require_existing(location: str) -> None:

@@ -15,6 +15,7 @@ from typing import Literal
 from rsseg.config.credentials import display_name
 from rsseg.config.schema import LayerKind
 from rsseg.errors import InputError
+from rsseg.sources.mask_files import MaskFiles
 
 Kind = Literal["raster", "named_bands", "band_files", "package", "stac", "dates"]
 
@@ -36,7 +37,8 @@ class Source:
     """May hold credentials; show `origin` instead."""
     files: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     """With one file a band: each band's label and location."""
-    mask: str | None = field(default=None, repr=False)
+    mask: str | MaskFiles | None = field(default=None, repr=False)
+    """Its own, or many among which is its own."""
     cloud_mask: bool = True
     is_named_by_user: bool = False
     band_names: tuple[str, ...] = ()

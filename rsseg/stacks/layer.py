@@ -7,6 +7,7 @@ interpolated; a band of whole numbers that may be class codes keeps its values.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,9 @@ from rsseg.scenes import sampling
 from rsseg.scenes.scene import Pixels, Scene
 from rsseg.stacks.regrid import read_on
 
-_POLARISATIONS = ("vv", "vh", "hh", "hv")
+POLARISATIONS = ("vv", "vh", "hh", "hv")
+_NOT_BACKSCATTER = re.compile(r".*angle|inc(idence)?|(data)?_?mask", re.I)
+"""Bands that exports add. The angle of view would draw the swath's edges into the map."""
 _LEAST_DECIBELS = -50.0
 """Below the noise of any sensor. Noise removal leaves powers of 0 and less, which have no logarithm."""
 
@@ -28,7 +31,7 @@ _LEAST_DECIBELS = -50.0
 def kind_of_bands(band_names: Sequence[str]) -> str:
     """That of a date which states none."""
     words = {word for name in band_names for word in name.lower().replace("_", " ").split()}
-    return "radar" if words.intersection(_POLARISATIONS) else "optical"
+    return "radar" if words.intersection(POLARISATIONS) else "optical"
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,11 @@ class Layer:
 
     @classmethod
     def of(cls, image: Scene, kind: str) -> Layer:
-        return cls(image, kind, _decibels_a_decade(image) if kind == "radar" else 0)
+        if kind != "radar":
+            return cls(image, kind)
+        kept = [index for index, name in enumerate(image.band_names) if not _NOT_BACKSCATTER.fullmatch(name)]
+        image = image.select(kept) if 0 < len(kept) < len(image.bands) else image
+        return cls(image, kind, _decibels_a_decade(image))
 
     @property
     def label(self) -> str:
@@ -110,7 +117,7 @@ def _decibels_a_decade(image: Scene) -> int:
     for patches in sampling.rounds(image.grid.box):
         for values, valid in map(image.read, patches):
             if valid.any():
-                stored = np.median(values[:, valid].astype(float))
+                stored = np.median(values[:, valid].astype(float), axis=1).min()  # a ratio may be positive
                 is_amplitude = np.dtype(image.dtype).kind in "iu" and band.scale == 1
                 return 0 if stored * band.scale + band.offset < 0 else 20 if is_amplitude else 10
     return 0
