@@ -9,6 +9,9 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
+TIME_AXES = ("time", "date", "t", "year", "season", "month", "week", "dayofyear")
+"""What the time dimension of an array is called, as xarray's groupby leaves it too."""
+
 _YEAR = r"(?P<year>19[3-9]\d|20\d\d)"
 _DAY = re.compile(rf"(?<!\d){_YEAR}(?P<mark>[-_./]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)(?:\d{{4}}|\d{{6}})?(?!\d)")
 _DAY_OF_YEAR = re.compile(rf"(?:L[CEOMT]\d{{7}}|(?<![a-z])(?:A|doy)|\.(?=\d{{7}}T)){_YEAR}(?P<day>\d{{3}})(?!\d)", re.I)

@@ -25,7 +25,7 @@ from rsseg.scenes.survey import require_variety, survey
 from rsseg.stacks import matching
 from rsseg.stacks.composed import compose
 from rsseg.stacks.layout import Layout
-from rsseg.stacks.look import Look, look_at
+from rsseg.stacks.look import Look, look_at, require_seen
 from rsseg.stacks.stack import Stack
 
 Result = TypeVar("Result")
@@ -79,7 +79,7 @@ class Surveyor:
         waiting = Batch(stacks, batch.failures)
 
         def look(stack: Stack, workers: Workers) -> Look:
-            return shared_if_alone(batch, workers, look_at, matching.matched(stack, wanted, self._whose))
+            return shared_if_alone(batch, workers, _look_with_layers, matching.matched(stack, wanted, self._whose))
 
         looks: dict[str, Look] = {}
         while not layout:  # all that were chosen may fail
@@ -115,6 +115,15 @@ def _alone(task: Callable[..., Result], *arguments: Any) -> Result:
 
 def _survey_image(scene: Scene, granulation: Granulation, workers: Workers) -> Surveyed:
     return Surveyed.of(scene, survey(scene, workers), granulation)
+
+
+def _look_with_layers(stack: Stack, workers: Workers) -> Look:
+    """Optical and radar can stand in for each other, but an empty layer would be made up everywhere."""
+    look = look_at(stack, workers)
+    for series, sample in zip(stack.series, look.values, strict=True):
+        if not series.can_map:
+            require_seen(series, sample)
+    return look
 
 
 def _survey_stack(layout: Layout, folder_of: str, granulation: Granulation, look: Look) -> Surveyed:

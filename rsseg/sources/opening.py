@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 
-from rsseg.config.schema import ReadSettings
+from rsseg.config.schema import Aoi, ReadSettings
 from rsseg.core.grid import Box, Grid
 from rsseg.core.workers import Workers
 from rsseg.errors import InputError, OutsideAreaError
@@ -33,17 +33,30 @@ def open_scene(source: Source, settings: ReadSettings, workers: Workers | None =
     if not source.is_stack:
         return _open_image(source, settings)
     workers = workers or Workers()
+    aoi = settings.aoi
     if source.dates:
-        dates, notes = _open_dates(source.dates, settings, workers)
+        dates, notes, aoi = _open_dates(source.dates, settings, workers)
     else:
         dates, notes = [Layer.of(_open_image(source, settings), source.layer_kind or "optical")], []
     layers = _open_layers(source.layers, workers)
 
     grid = common_grid(dates)
-    _, outline = area_of(grid, settings.aoi, source)
+    # Dates in another CRS reach beyond the area, and the outline is placed in the area's own window.
+    window, outline = area_of(grid, aoi, source)
+    grid = grid if window == grid.box else grid.cropped(window)
     # An image's own mask is of its clouds, under which radar may see; that of a list of dates is the whole scene's.
     mask = mask_on(grid, grid, source.mask) if isinstance(source.mask, str) and source.dates else None
-    return Stack.of(source.name, source.origin, grid, dates, layers, mask=mask, outline=outline, notes=notes)
+    return Stack.of(
+        source.name,
+        source.origin,
+        grid,
+        dates,
+        layers,
+        mask=mask,
+        outline=outline,
+        notes=notes,
+        has_dates=bool(source.dates),
+    )
 
 
 def holds_dates(source: Source) -> bool:
@@ -64,17 +77,28 @@ def _open_image(source: Source, settings: ReadSettings) -> RasterScene:
         return assemble(source, _with_bands(inventory, source, settings, open_raster), settings, open_raster)
 
 
-def _open_dates(sources: Sequence[Source], settings: ReadSettings, workers: Workers) -> tuple[list[Layer], list[str]]:
-    """Those that meet the area of interest, as a search finds others too; and a note on the rest."""
+def _open_dates(
+    sources: Sequence[Source], settings: ReadSettings, workers: Workers
+) -> tuple[list[Layer], list[str], Aoi | None]:
+    """Those that meet the area of interest, as a search finds others too; a note on the rest; and that area."""
     listed = joined([date for own in workers.map(_listed_dates, sources) for date in own])
     # The dates of one file stay together, so that it is opened once.
     runs = [list(run) for _, run in groupby(listed, _first_file)]
     opened = [date for own in workers.map(partial(_open_listed, settings), runs) for date in own]
+    aoi = settings.aoi
+    crs = next((date.image.grid.crs for date in opened if isinstance(date, Layer)), None)
+    if crs and aoi and aoi.bbox and not aoi.crs:
+        # A box is in the CRS of the dates that it meets, so those in another get a second chance.
+        placed = settings.model_copy(update={"aoi": aoi.model_copy(update={"crs": crs.to_wkt()})})
+        for index, date in enumerate(opened):
+            if isinstance(date, OutsideAreaError):
+                (opened[index],) = _open_listed(placed, [listed[index]])
+                aoi = placed.aoi if isinstance(opened[index], Layer) else aoi
     dates = [date for date in opened if isinstance(date, Layer)]
     outside = [date for date in opened if isinstance(date, OutsideAreaError)]
     if not dates:
         raise outside[0]
-    return dates, [f"{len(outside)} of its images lie outside `aoi`, and are left out."] if outside else []
+    return dates, [f"{len(outside)} of its images lie outside `aoi`, and are left out."] if outside else [], aoi
 
 
 def _listed_dates(source: Source) -> list[Listed]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from rasterio.io import DatasetReader
 
 from rsseg.config.credentials import display_name
-from rsseg.core.dates import date_in
+from rsseg.core.dates import TIME_AXES, date_in
 from rsseg.errors import InputError
 from rsseg.io.datasets import use_raster
 from rsseg.io.raster import Raster
@@ -51,7 +51,7 @@ def split_by_time(raster: Raster, open_raster: RasterOpener, names: Sequence[str
         bands = distinct([named_band(label, sensor) for label in labels])
         files = [BandFile(band, one.raster.location, one.number) for band, one in zip(bands, slices, strict=True)]
         date = date_in(time)
-        inventories.append(replace(inventory_of(files), version=raster.version, date=date, name=date))
+        inventories.append(replace(inventory_of(files), version=raster.version, date=date, name=date or time))
     return inventories
 
 
@@ -60,7 +60,7 @@ def _netcdf_slices(raster: Raster) -> list[_Slice]:
     axes = [key.removeprefix(_DIMENSION) for key in tags_by_band[0] if key.startswith(_DIMENSION)]
     axis = next((axis for axis in axes if " since " in tags.get(f"{axis}#units", "")), None)
     if axis is None:
-        return []
+        return _counted_slices(raster, axes, tags_by_band)
     import xarray as xr
 
     encoding = {key: tags[f"{axis}#{key}"] for key in ("units", "calendar") if f"{axis}#{key}" in tags}
@@ -74,6 +74,16 @@ def _netcdf_slices(raster: Raster) -> list[_Slice]:
         ) from None
     labelled = zip(times, tags_by_band, strict=True)
     return [_Slice(str(time), own["NETCDF_VARNAME"], raster, number) for number, (time, own) in enumerate(labelled, 1)]
+
+
+def _counted_slices(raster: Raster, axes: Sequence[str], tags_by_band: Sequence[dict[str, str]]) -> list[_Slice]:
+    """Along an axis of plain numbers that is named for time, as a mean by year or month leaves it."""
+    axis = next((axis for axis in axes if axis.lower() in TIME_AXES), None)
+    return [
+        _Slice(f"{axis} {own[_DIMENSION + axis]}", own["NETCDF_VARNAME"], raster, number)
+        for number, own in enumerate(tags_by_band, 1)
+        if axis
+    ]
 
 
 def _tags(dataset: DatasetReader) -> tuple[dict[str, str], list[dict[str, str]]]:

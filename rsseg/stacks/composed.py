@@ -30,7 +30,7 @@ from rsseg.stacks.look import Look
 from rsseg.stacks.series import Completion, Cube
 from rsseg.stacks.stack import Series, Stack
 
-_LAYOUT = 1
+_LAYOUT = 2
 """Rises whenever the same stack would give other files."""
 _NODATA = np.iinfo(np.int16).min
 _TILE_VALUES = 40_000_000
@@ -104,7 +104,7 @@ class ComposedScene(Scene):
 
     @property
     def has_dates(self) -> bool:
-        return len(self.stack.series[0].layers) > 1 or bool(self.stack.series[0].layers[0].neighbours)
+        return self.stack.has_dates
 
     def composite(self, box: Box) -> NDArray[np.float32]:
         """(band, row, column): the scene's own image in physical values, and NaN where none of its dates saw."""

@@ -19,7 +19,7 @@ from rsseg.errors import InputError
 from rsseg.scenes.scene import Band, BandSet
 from rsseg.stacks.gaps import leading_axes
 from rsseg.stacks.levels import Levels, unit_corrections
-from rsseg.stacks.look import Look
+from rsseg.stacks.look import Look, require_seen
 from rsseg.stacks.series import Completion, corrected
 from rsseg.stacks.stack import Series
 from rsseg.stacks.timeline import are_in_season, interpolation
@@ -68,11 +68,7 @@ class SeriesLayout:
     def fit(cls, scenes: Sequence[tuple[Series, NDArray]], has_date_sites: bool) -> SeriesLayout:
         """From the same series of several scenes, with their samples. The one with most dates sets the timeline."""
         first, first_sample = max(scenes, key=lambda scene: np.isfinite(scene[1][:, 0]).any(1).sum())
-        if not np.isfinite(first_sample).any():
-            raise InputError(
-                f"{first.layers[0].image.source} has no valid pixel on the ground of its scene. "
-                "Check its nodata and mask, or leave it out."
-            )
+        require_seen(first, first_sample)
         is_logged = first.kind == "optical"
         usual = Levels.of(list(corrected(first_sample, unit_corrections(first_sample, first.kind))), is_logged).centre
         in_units = [corrected(sample, unit_corrections(sample, first.kind, usual)) for _, sample in scenes]

@@ -16,7 +16,7 @@ from rsseg.errors import InputError
 from rsseg.io.cache import reading_once
 from rsseg.scenes import sampling
 from rsseg.scenes.survey import ENOUGH_PIXELS, MAX_SAMPLE
-from rsseg.stacks.stack import Stack
+from rsseg.stacks.stack import Series, Stack
 
 _MOST_VALUES = 4_000_000
 """Pixels times dates times bands."""
@@ -67,6 +67,15 @@ def look_at(stack: Stack, workers: Workers) -> Look:
     joined = [np.concatenate(parts, axis=2) for parts in zip(*drawn, strict=True)]
     kept = np.random.default_rng(0).permutation(joined[0].shape[2])[:limit]
     return Look(stack, tuple(own.take(kept, axis=2) for own in joined), valid / seen, seen == math.prod(box.shape))
+
+
+def require_seen(series: Series, sample: NDArray) -> None:
+    """`sample` is its part of a `Look`."""
+    if not np.isfinite(sample).any():
+        raise InputError(
+            f"{series.layers[0].image.source} has no valid pixel on the ground of its scene. "
+            "Check its nodata and mask, or leave it out."
+        )
 
 
 def _draw(stack: Stack, share: float, limit: int, patch: Box) -> tuple[list[NDArray[np.float32]], int]:

@@ -24,6 +24,8 @@ _MOST_VALUES = 8_000_000
 _FINER = 1.3
 """A scene with this many times as many pixels along a side is reduced rather than interpolated."""
 _LATTICE_SIDE = 9
+_STRIP_COLUMNS = 256
+"""Between two CRSs, GDAL straightens each row by up to an eighth of a pixel. Rows this short are straight already."""
 
 
 def read_on(scene: Scene, grid: Grid, box: Box, enlarging: Resampling, reducing: Resampling) -> Pixels:
@@ -79,11 +81,23 @@ def _warped(scene: Scene, source: Box, target: Grid, resampling: Resampling) -> 
     warped = np.full((len(stored), *target.box.shape), np.nan, np.float32)
     if not valid.any():
         return warped
-    source_crs = scene.grid.crs or target.crs or ANY_PLANE
+    source_values = np.where(valid, stored, np.nan).astype(np.float32)
+    for strip in target.box.tiles(target.height, target.width if _have_one_crs(scene.grid, target) else _STRIP_COLUMNS):
+        under = window_of(target, strip, scene.grid).grown(_MARGIN_PIXELS).clipped(source)
+        if not under.is_empty:
+            values = source_values[:, *under.within(source)]
+            grids = (scene.grid.cropped(under), target.cropped(strip))
+            warped[:, *strip.within(target.box)] = _reprojected(values, *grids, resampling)
+    return warped
+
+
+def _reprojected(values: NDArray, source: Grid, target: Grid, resampling: Resampling) -> NDArray:
+    warped = np.full((len(values), *target.box.shape), np.nan, np.float32)
+    source_crs = source.crs or target.crs or ANY_PLANE
     warp.reproject(
-        np.where(valid, stored, np.nan).astype(np.float32),
+        np.ascontiguousarray(values),
         warped,
-        src_transform=scene.grid.cropped(source).transform,
+        src_transform=source.transform,
         src_crs=source_crs,
         src_nodata=np.nan,
         dst_transform=target.transform,

@@ -6,8 +6,11 @@ dates and layers with the same bands. Every other layer is a series of one.
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +21,7 @@ from rsseg.core.dates import is_whole_date, time_order
 from rsseg.core.files import key_of
 from rsseg.core.grid import Box, Grid
 from rsseg.errors import InputError
-from rsseg.io.crs import bounds_of, describe_grid, is_georeferenced, no_overlap_error, share_ground
+from rsseg.io.crs import bounds_of, describe_grid, in_degrees, is_georeferenced, no_overlap_error, share_ground
 from rsseg.io.raster import Raster
 from rsseg.scenes.bands import match_bands, shared_band_names
 from rsseg.scenes.raster_scene import is_unmasked
@@ -29,8 +32,12 @@ from rsseg.stacks.regrid import pixels_a_pixel, window_of
 if TYPE_CHECKING:
     from rsseg.scenes.aoi import Outline
 
-_SAME_PIXELS = 0.05
-"""A date must have pixels smaller by this share to set the grid instead of an earlier one."""
+_SAME_PIXELS = 1.3
+"""Pixels within this factor of the smallest are as fine. Reprojection alone changes their size that much."""
+_SAME_SCALES = 2
+"""Tiles of one pass are calibrated alike, but for the height of the sun."""
+_MOST_TILE_OVERLAP = 0.1
+"""Layers that share more of their ground are no tiles of one."""
 _MOST_NOTES = 6
 
 
@@ -73,6 +80,8 @@ class Stack:
     mask: Raster | None = None
     outline: Outline | None = None
     notes: tuple[str, ...] = ()
+    has_dates: bool = False
+    """It was given as `dates`, however few, and not as one image."""
 
     @classmethod
     def of(
@@ -86,14 +95,14 @@ class Stack:
         mask: Raster | None = None,
         outline: Outline | None = None,
         notes: Sequence[str] = (),
+        has_dates: bool = False,
     ) -> Stack:
         """Raises InputError for a layer that misses the grid."""
-        for layer in layers:
-            _require_overlap(layer.image, grid)
+        layers = _with_layer_tiles_joined(layers, grid)
         series = _grouped(dates, layers)
         _require_within_limits(source, series)
         all_notes = [*notes, *_notes_of([*dates, *layers]), *_order_notes(series)]
-        return cls(name, source, grid, series, mask, outline, tuple(all_notes))
+        return cls(name, source, grid, series, mask, outline, tuple(all_notes), has_dates or len(dates) > 1)
 
     @classmethod
     def of_image(cls, image: Scene) -> Stack:
@@ -122,18 +131,22 @@ class Stack:
 
 
 def common_grid(dates: Sequence[Layer]) -> Grid:
-    """The finest date's, grown to hold all the others. Raises InputError unless they show one place."""
+    """The commonest of the finest dates', grown to hold them all. Raises InputError unless they show one place."""
     images = [date.image for date in dates]
     _require_one_place(images)
-    finest = images[0].grid
     if not all(is_georeferenced(image.grid) for image in images):
-        return finest
-    for image in images:
-        if pixels_a_pixel(image.grid, finest) > 1 + _SAME_PIXELS:
-            finest = image.grid
+        return images[0].grid
+    fineness = [pixels_a_pixel(image.grid, images[0].grid) for image in images]
+    fine = [image.grid for image, own in zip(images, fineness, strict=True) if own * _SAME_PIXELS > max(fineness)]
+    counts = Counter(map(_pixel_of, fine))
+    finest = max(fine, key=lambda grid: (counts[_pixel_of(grid)], not in_degrees(grid.crs)))
     windows = np.array([window_of(image.grid, image.grid.box, finest) for image in images])
     whole = Box(*windows[:, :2].min(0).tolist(), *windows[:, 2:].max(0).tolist())
     return finest if whole == finest.box else finest.cropped(whole)
+
+
+def _pixel_of(grid: Grid) -> Hashable:
+    return str(grid.crs), f"{abs(grid.transform.determinant):.3g}"
 
 
 def _require_one_place(images: Sequence[Scene]) -> None:
@@ -150,6 +163,45 @@ def _require_one_place(images: Sequence[Scene]) -> None:
             f"The dates of one scene must show one place, but {waiting[0].source} is {describe_grid(waiting[0].grid)} "
             f"and {first.source} is {describe_grid(first.grid)}. Give each place its own entry in `inputs`."
         )
+
+
+def _with_layer_tiles_joined(layers: Sequence[Layer], grid: Grid) -> list[Layer]:
+    """A DEM comes in tiles. Only those that meet the grid are kept, of which there must be one."""
+    groups: list[list[Layer]] = []
+    for layer in layers:
+        own = next((group for group in groups if all(_are_layer_tiles(layer, other) for other in group)), None)
+        if own is None:
+            groups.append([layer])
+        else:
+            own.append(layer)
+    joined = []
+    for group in groups:
+        first, *others = [layer for layer in group if share_ground(layer.image.grid, grid)] or group
+        _require_overlap(first.image, grid)
+        joined.append(replace(first, neighbours=tuple(others)))
+    return joined
+
+
+def _are_layer_tiles(first: Layer, second: Layer) -> bool:
+    """Plain layers must lie in one folder too, as their bands' names rarely say that they measure the same."""
+    grid, other = first.image.grid, second.image.grid
+    is_one_kind = first.kind == second.kind != "radar" and first.band_names == second.band_names
+    is_one_set = first.kind == "terrain" or PurePath(first.image.source).parent == PurePath(second.image.source).parent
+    if not (is_one_kind and is_one_set and is_georeferenced(grid) and _are_stored_alike(first, second)):
+        return False
+    shared = window_of(other, other.box, grid).clipped(grid.box)
+    least = min(math.prod(grid.box.shape), math.prod(other.box.shape))
+    return shared.is_empty or math.prod(shared.shape) < _MOST_TILE_OVERLAP * least
+
+
+def _are_stored_alike(first: Layer, second: Layer) -> bool:
+    """Else they are of two products, whose units may differ."""
+    one, other = first.image, second.image
+    if one.dtype != other.dtype or not (is_georeferenced(one.grid) and is_georeferenced(other.grid)):
+        return False
+    scales = sorted(abs(image.bands[0].scale) for image in (one, other))
+    ratio = pixels_a_pixel(one.grid, other.grid)
+    return scales[1] <= _SAME_SCALES * scales[0] and max(ratio, 1 / ratio) < _SAME_PIXELS
 
 
 def _require_overlap(layer: Scene, grid: Grid) -> None:
@@ -187,13 +239,16 @@ def _grouped(dates: Sequence[Layer], layers: Sequence[Layer]) -> tuple[Series, .
 
 
 def _with_tiles_joined(layers: Sequence[Layer]) -> tuple[Layer, ...]:
-    """Images of one day that cover different ground are tiles of one pass."""
-    joined = list(layers[:1])
-    for layer in layers[1:]:
-        last = joined[-1]
+    """Images of one day and product that cover different ground are tiles of one pass."""
+    joined: list[Layer] = []
+    for layer in layers:
         date = layer.image.date
-        if date and is_whole_date(date) and date == last.image.date and layer.image.grid != last.image.grid:
-            joined[-1] = replace(last, neighbours=(*last.neighbours, layer))
+        of_day = [index for index, other in enumerate(joined) if date and other.image.date == date]
+        for index in of_day if date and is_whole_date(date) else ():
+            first = joined[index]
+            if layer.image.grid != first.image.grid and _are_stored_alike(layer, first):
+                joined[index] = replace(first, neighbours=(*first.neighbours, layer))
+                break
         else:
             joined.append(layer)
     return tuple(joined)

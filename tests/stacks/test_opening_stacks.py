@@ -6,35 +6,14 @@ import json
 import numpy as np
 import pytest
 import rasterio
-import xarray as xr
 from affine import Affine
 from rasterio import warp
 from running import cli
-from synthetic import BANDS, UTM, image_of, patches, write_raster
+from stacking import IMAGE, moved, opened, read, write_cube
+from synthetic import BANDS, UTM, write_raster
 
-from rsseg.config.load import load_settings
-from rsseg.config.schema import InputSettings
 from rsseg.core.dates import date_in
 from rsseg.errors import ConfigError, InputError
-from rsseg.sources.discover import find_sources
-from rsseg.sources.opening import open_scene
-
-IMAGE = image_of(patches((40, 50), 4))
-
-
-def opened(entry, **settings):
-    config = load_settings(InputSettings, {"inputs": [entry], **settings})
-    (source,) = find_sources(config)
-    return open_scene(source, config)
-
-
-def moved(columns, rows, scale=1):
-    return UTM["transform"] * Affine.translation(columns, rows) * Affine.scale(scale)
-
-
-def read(stack, series=0, layer=0):
-    values, valid = stack.series[series].layers[layer].read(stack.grid, stack.grid.box)
-    return np.where(valid, values, np.nan)
 
 
 @pytest.mark.parametrize(
@@ -137,23 +116,6 @@ def test_a_layer_that_misses_the_scene_is_refused_and_a_glob_does_not_take_it_fo
     dem = write_raster(tmp_path / "dem.tif", IMAGE[0], transform=moved(900, 0))
     with pytest.raises(InputError, match=r"The layer .*dem.tif does not overlap the scene: .* mend its CRS"):
         opened({"path": str(tmp_path / "*.tif"), "layers": str(dem)})
-
-
-def write_cube(path):
-    times = np.array(["2020-01-05", "2020-03-09", "2020-06-01"], "datetime64[ns]")
-    place = {"y": 2_300_000 - 30 * (np.arange(40) + 0.5), "x": 500_000 + 30 * (np.arange(50) + 0.5)}
-    dims = ("time", "y", "x")
-    bands = {
-        name: (dims, np.array([IMAGE[band] + date for date in range(3)], "int16"))
-        for band, name in ((2, "red"), (3, "nir"))
-    }
-    cube = xr.Dataset(bands, {"time": times, **place})
-    cube["x"].attrs["standard_name"], cube["y"].attrs["standard_name"] = (
-        "projection_x_coordinate",
-        "projection_y_coordinate",
-    )
-    cube.to_netcdf(path, engine="scipy")
-    return str(path)
 
 
 def test_a_netcdf_time_axis_gives_dates(tmp_path):
