@@ -2,11 +2,13 @@
 
 FOLDER holds a folder for each place, or is one place itself, as sample_data is. A place holds, at any depth, files
 named image.tif, each with a reference.tif beside it: classes from 1 to 255 on the same grid, and 0 for unlabelled.
+For `series`, it holds dates/*.tif, a reference.tif, and perhaps masks/*.tif with the same names as the dates.
 
   matched   as many clusters as classes, named one to one
   merged    three clusters a class, each named after its commonest class
   points    ten labelled pixels a class
   polygons  half of each class's patches, or six small squares a class where the reference is a whole map
+  series    polygons, on one scene of many dates; those with no masks are given gaps over 30% of each date
 
 A score is the mean of overall accuracy and macro F1 in per cent, averaged over seeds, then a place's scenes, then
 places. Pixels beside samples are not scored, nor are the polygons that samples come from, unless one is its class's
@@ -26,6 +28,7 @@ from pathlib import Path
 import accuracy_peers
 import pandas as pd
 import rasterio
+from accuracy_series import is_series, read_series
 from measuring import config, row, table
 from numpy.typing import NDArray
 from rasterio.errors import NotGeoreferencedWarning
@@ -54,7 +57,10 @@ def rsseg_map(
     """rsseg's map on one thread, with default settings but for `overrides`."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        image = shutil.copy(scene.path, folder)  # so that neither its path nor the files beside it can help
+        if scene.path.is_dir():
+            image = [{"dates": str(scene.path), "mask": str(scene.path.with_name("masks"))}]
+        else:
+            image = shutil.copy(scene.path, folder)  # so that neither its path nor the files beside it can help
         settings = config(image, folder / "out", classes, clustering={"seed": seed}, compute={"workers": 1})
         if samples is not None:
             settings["samples"] = _written(samples, scene, folder / "samples.tif")
@@ -65,7 +71,7 @@ def rsseg_map(
 
 
 def _written(samples: NDArray, scene: LabelledScene, path: Path) -> Path:
-    with rasterio.open(scene.path) as image:
+    with rasterio.open(next(scene.path.glob("*.tif"), scene.path)) as image:
         grid = {key: image.profile[key] for key in ("width", "height", "crs", "transform")}
     with rasterio.open(path, "w", "GTiff", count=1, dtype="uint8", nodata=0, **grid) as out:
         out.write(samples.astype("uint8"), 1)
@@ -98,6 +104,7 @@ TASKS = {
     "merged": partial(without_samples, merging=True),
     "points": partial(with_samples, as_points=True),
     "polygons": partial(with_samples, as_points=False),
+    "series": partial(with_samples, as_points=False),
 }
 
 
@@ -105,10 +112,24 @@ def images_of(place: Path) -> list[Path]:
     return [path for path in sorted(place.rglob("image.tif")) if path.with_name("reference.tif").exists()]
 
 
-def find_places(folder: Path) -> list[Path]:
+def find_places(folder: Path, task: str) -> list[Path]:
+    if task == "series":
+        return [place for place in (folder, *sorted(folder.glob("*"))) if is_series(place)]
     if (folder / "image.tif").exists():
         return [folder]
     return [place for place in sorted(folder.glob("*")) if images_of(place)]
+
+
+def trials_of(path: Path, task: str, overrides: Sequence[str], seeds: int) -> list[Scores]:
+    """Of an image, or of a series' place, which gets other gaps for each seed."""
+    if task != "series":
+        scene = LabelledScene.read(path)
+        return [TASKS[task](scene, overrides, seed) for seed in range(seeds)]
+    trials = []
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as folder:
+            trials.append(TASKS[task](read_series(path, Path(folder), seed), overrides, seed))
+    return trials
 
 
 def score_place(place: Path, task: str, overrides: Sequence[str], seeds: int) -> pd.Series:
@@ -116,10 +137,9 @@ def score_place(place: Path, task: str, overrides: Sequence[str], seeds: int) ->
     warnings.simplefilter("ignore", NotGeoreferencedWarning)
     trials = []
     with threadpool_limits(1):
-        for path in images_of(place):
+        for path in [place] if task == "series" else images_of(place):
             try:
-                scene = LabelledScene.read(path)
-                trials += [TASKS[task](scene, overrides, seed) for seed in range(seeds)]
+                trials += trials_of(path, task, overrides, seeds)
             except (rsseg.RssegError, OSError, ValueError) as error:
                 raise SystemExit(f"{path}, task {task}: {error}") from None
     return pd.DataFrame(trials).mean().rename(place.name)
@@ -152,12 +172,17 @@ def main() -> None:
     if options.seeds < 1:
         parser.error("--seeds must be at least 1")
     wanted = options.only.split(",")
-    places = [place for place in find_places(options.folder.resolve()) if any(part in place.name for part in wanted)]
-    if not places:
-        sys.exit(f"No chosen place in {options.folder} holds an image.tif with a reference.tif beside it.")
+    places_by_task = {}
+    for task in tasks:
+        found = find_places(options.folder.resolve(), task)
+        if places := [place for place in found if any(part in place.name for part in wanted)]:
+            places_by_task[task] = places
+    if not places_by_task:
+        needed = "dates/*.tif" if tasks == ["series"] else "an image.tif"
+        sys.exit(f"No chosen place in {options.folder} holds {needed} with a reference.tif beside it.")
 
     with ProcessPoolExecutor(PROCESSES) as pool:
-        for task in tasks:
+        for task, places in places_by_task.items():
             scores = pool.map(partial(score_place, task=task, overrides=options.set, seeds=options.seeds), places)
             print_scores(task, pd.DataFrame(list(scores)))
 
