@@ -2,9 +2,9 @@
 
 Samples with no date of their own are read on every date of a place. Where the ground has changed, the label may be
 right on some of them only. A sample's distance from a class is its median distance from those on unchanged ground, in
-the bands themselves: the features play brightness down, by which a clearing shows most. A labelled pixel keeps the date
-on which it is nearest to its class. It is dropped where it is clearly farther than that, and than is usual in the
-class; or where it is clearly nearer to another class.
+the bands themselves: the features play brightness down, by which a clearing shows most. A sample is dropped where it is
+clearly nearer to another class, or clearly farther from its own than is usual and than on its pixel's best date. That
+date is always kept.
 """
 
 import numpy as np
@@ -30,12 +30,12 @@ def contradicted(spectra: NDArray, classes: NDArray, is_doubtful: NDArray, groun
     is_own = classes == np.arange(len(members))[:, None]
     from_own = by_class.T[is_own.T]
     usual = np.array([np.median(from_own[own]) for own in members])
+    is_another = from_own > _FARTHER * np.where(is_own, np.inf, by_class).min(0)
 
     pixel = np.unique(place, axis=1, return_inverse=True)[1].ravel()
     has_other_dates = np.bincount(pixel)[pixel] > 1
-    best = np.full(pixel.max() + 1, np.inf)
-    np.minimum.at(best, pixel, from_own)
-    is_worse = from_own > _FARTHER * np.maximum(best[pixel] * has_other_dates, usual[classes])
-    is_another = from_own > _FARTHER * np.where(is_own, np.inf, by_class).min(0)
-    is_best = has_other_dates & (from_own == best[pixel])
+    order = np.lexsort((from_own, is_another, pixel))
+    best = order[np.searchsorted(pixel[order], pixel)]
+    is_worse = from_own > _FARTHER * np.maximum(from_own[best] * has_other_dates, usual[classes])
+    is_best = has_other_dates & (best == np.arange(len(best)))
     return np.asarray(~is_sure & ~is_best & (is_worse | is_another))
