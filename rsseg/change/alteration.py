@@ -33,6 +33,8 @@ _MOST_VARIATES = 10
 _CELL_WIDTH = 0.2
 _MOST_OF_A_CELL = 0.04
 """Spectra that lie within so many standard deviations of each other may be this share of the sample."""
+_NEAR_CHANCE = 0.8
+"""Of the lower quartile of shuffled pixels' magnitudes. Real pairs of dates reach 0.4 to 0.7, and unrelated ones 0.9."""
 
 _THRESHOLD = 2.5
 """In medians of the magnitude on unchanged ground..."""
@@ -121,6 +123,8 @@ class Alteration:
             magnitudes = np.linalg.norm(axes.T @ (standard - centre), axis=0)
             weights = _chance_of_no_change(magnitudes, axes.shape[1])
 
+        if not _beats_chance(standard - centre, axes, magnitudes):
+            return None
         threshold = _threshold(magnitudes, is_unchanged, axes.shape[1])
         by_band = scales * (reduction.T @ axes.reshape(2, len(reduction), -1)) / threshold
         offsets = (means * by_band).sum((0, 1)) + (centre * axes).sum(0) / threshold
@@ -178,6 +182,14 @@ def _chance_of_no_change(magnitudes: NDArray, variates: int) -> NDArray:
     from scipy.special import chdtrc
 
     return np.asarray(chdtrc(variates, magnitudes**2) + 1e-12)
+
+
+def _beats_chance(centred: NDArray, axes: NDArray, magnitudes: NDArray) -> bool:
+    """Whether pixels are nearer to their own later selves than to any. If not, a low magnitude says nothing."""
+    first, second = np.split(centred, 2)
+    shuffled = np.vstack([first, np.random.default_rng(0).permutation(second, 1)])
+    by_chance = np.linalg.norm(axes.T @ shuffled, axis=0)
+    return bool(np.quantile(magnitudes, 0.25) <= _NEAR_CHANCE * np.quantile(by_chance, 0.25))
 
 
 def _threshold(magnitudes: NDArray, is_unchanged: NDArray[np.bool_], variates: int) -> float:

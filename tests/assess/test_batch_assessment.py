@@ -25,7 +25,7 @@ def at(column):
     return {"transform": UTM["transform"] * Affine.translation(column, 0)}
 
 
-def assess(folder, maps, legend=LEGEND, reference=None):
+def assess(folder, maps, legend=LEGEND, reference=None, date_pairs=()):
     reference = reference or OpenReference()
     overlays = Overlays(reference.labels)
     scenes = []
@@ -33,7 +33,7 @@ def assess(folder, maps, legend=LEGEND, reference=None):
         path = write_raster(folder / f"{number}.tif", values, nodata=0, **profile)
         saved = json.dumps(count_map(ClassMap.open(path, legend), overlays, Workers()).to_json())
         scenes.append(CountedMap(f"s{number}", path, Counts.from_json(json.loads(saved))))
-    return assess_batch(scenes, legend, reference, overlays, Workers())
+    return assess_batch(scenes, legend, reference, overlays, date_pairs, Workers())
 
 
 def transitions(batch):
@@ -62,17 +62,20 @@ def test_overlapping_ground_counts_once_and_later_scenes_fill_gaps(tmp_path):
 def test_overlap_is_found_across_crss_and_pixel_sizes(tmp_path):
     (west,), (north,) = transform_points(UTM["crs"], "EPSG:4326", *zip(UTM["transform"] * (50, 20), strict=True))
     degrees = {"crs": "EPSG:4326", "transform": Affine(1e-4, 0, west, 0, -1e-4, north)}
-    batch = assess(tmp_path, [(filled(1, (100, 100)), at(0)), (filled(2, (100, 300)), degrees)])
+    batch = assess(
+        tmp_path, [(filled(1, (100, 100)), at(0)), (filled(2, (100, 300)), degrees)], date_pairs=[("s0", "s1")]
+    )
     shared_ha = 1500 * 1107 / 1e4
     areas = by_name(batch.pooled["areas"]["classes"], "area_ha")
     assert areas["Forest"] == pytest.approx(batch.scenes["s1"]["areas"]["area_ha"] - shared_ha, rel=0.01)
     assert [row["area_ha"] for row in batch.changes] == pytest.approx([shared_ha], rel=0.01)
 
 
-def test_each_date_is_compared_with_the_last_date_of_its_own_place(tmp_path):
+def test_changes_are_counted_on_the_ground_that_both_dates_of_a_pair_map(tmp_path):
     felled = filled(2)
     felled[:3], felled[9] = 1, 0
-    batch = assess(tmp_path, [(filled(2), at(0)), (filled(1), at(9)), (felled, at(0)), (filled(1), at(0))])
+    maps = [(filled(2), at(0)), (filled(1), at(9)), (felled, at(0)), (filled(1), at(0))]
+    batch = assess(tmp_path, maps, date_pairs=[("s0", "s1"), ("s0", "s2"), ("s2", "s3")])
     assert transitions(batch) == [
         ("s0", "s1", "Forest", "Water", 10),
         ("s0", "s2", "Forest", "Water", 30),

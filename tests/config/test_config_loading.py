@@ -117,7 +117,7 @@ def test_paths_follow_the_file_and_overrides_the_working_folder(load, tmp_path, 
     config = load(
         BASE + "samples: s.gpkg", "output=maps", "inputs.0.mask=m.tif", "samples.field=2020", "aoi={path: d.shp}"
     )
-    assert (config.inputs[0].path, config.samples.path) == (str(tmp_path / "a.tif"), str(tmp_path / "s.gpkg"))
+    assert (config.inputs[0].path, config.samples[0].path) == (str(tmp_path / "a.tif"), str(tmp_path / "s.gpkg"))
     assert [config.output, config.inputs[0].mask, config.aoi.path] == [
         str(tmp_path / "here" / name) for name in ("maps", "m.tif", "d.shp")
     ]

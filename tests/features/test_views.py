@@ -65,7 +65,7 @@ def test_a_pixel_has_its_own_spectrum_that_of_its_valid_neighbours_and_its_granu
     granulated, gain_offset = training.scenes[0]
     store = granulated.store
     tiling = store.tiling
-    box = tiling.cells.scaled(tiling.cell_size)
+    box = tiling.frame_of(tiling.cells)
     values, valid = tiling.scene.read(box)
     features = space.features(*store.windows([tiling.cells])).values
     units = cells_of(store.pixels(tiling.cells)[0], tiling.cell_size, tiling.cells, tiling.cells)

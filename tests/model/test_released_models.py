@@ -16,7 +16,12 @@ def scenes(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", golden.KINDS)
 def test_a_model_of_format_1_gives_its_golden_rasters(tmp_path, scenes, kind):
-    found = golden.thinned_rasters(FORMAT_1 / kind / "model.rsseg", scenes, tmp_path, **golden.regions_of(kind))
+    image, overlapping, elsewhere = scenes
+    found = {}
+    # Dates of one place would be mapped together, on granules that they share.
+    for number, batch in enumerate(([image, elsewhere], [overlapping])):
+        model = FORMAT_1 / kind / "model.rsseg"
+        found |= golden.thinned_rasters(model, batch, tmp_path / str(number), **golden.regions_of(kind))
     expected = dict(np.load(FORMAT_1 / kind / "golden.npz"))
     np.testing.assert_array_equal(found.pop("legend"), expected.pop("legend"))
     assert found.keys() == expected.keys()
@@ -27,4 +32,6 @@ def test_a_model_of_format_1_gives_its_golden_rasters(tmp_path, scenes, kind):
     for name, raster in found.items():
         # Another processor may round a membership the other way, or break a tie otherwise.
         allowance = 0 if name.endswith("landcover") else 1
-        assert (np.abs(raster - expected[name].astype(int)) > allowance).mean() < 0.002, name
+        # The gain of an overlapping scene is fitted afresh, on the ground that is found unchanged.
+        share = 0.005 if name.startswith("overlapping") else 0.002
+        assert (np.abs(raster - expected[name].astype(int)) > allowance).mean() < share, name

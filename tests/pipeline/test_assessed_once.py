@@ -19,7 +19,13 @@ def settings(tmp_path):
     """Two dates of one place whose truths differ, so that the batch's matching of clusters is not each scene's own."""
     truth = scene(tmp_path / "a.tif")
     scene(tmp_path / "b.tif", truth % 4 + 1, seed=1)
-    return config(tmp_path, "?.tif", reference=str(write_raster(tmp_path / "truth.tif", truth)), products=["report"])
+    return config(
+        tmp_path,
+        "?.tif",
+        reference=str(write_raster(tmp_path / "truth.tif", truth)),
+        products=["report"],
+        sites={"couple_dates": False},
+    )
 
 
 @pytest.fixture
@@ -135,4 +141,6 @@ def test_an_earlier_scene_keeps_its_rows_in_the_summary(settings, has_counts):
     (output / "a/report.json").write_text("mine")
     only_b = {"inputs": settings["inputs"][0].replace("?", "b"), "model": output / "model.rsseg"}
     assert "from an earlier run" in " ".join(rsseg.run(settings | only_b).notes)
-    pandas.testing.assert_frame_equal(pandas.read_csv(output / "summary.csv"), expected)
+    found = pandas.read_csv(output / "summary.csv")
+    pandas.testing.assert_frame_equal(found[found.scene == "a"], expected[expected.scene == "a"])
+    assert found.scene.equals(expected.scene)

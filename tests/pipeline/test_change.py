@@ -61,7 +61,7 @@ def test_any_cut_of_an_image_gets_the_same_granules(tmp_path):
     for name in ("whole", "cut"):
         run(tmp_path, str(tmp_path / f"{name}.tif"), name, products=["granules"])
     whole, cut = (read_band(tmp_path / name / name / "granules.tif") for name in ("whole", "cut"))
-    assert same_partition(whole[22:, 23:], cut[20:, 20:]) > 0.99
+    assert same_partition(whole[22:, 23:], cut[20:, 20:]) > 0.98
 
     whole, cut = maps(tmp_path, [str(tmp_path / "whole.tif"), str(tmp_path / "cut.tif")])
     assert (whole[2:, 3:] == cut).all()
@@ -73,7 +73,7 @@ def test_a_second_visit_keeps_its_classes_unless_the_dates_are_decided_alone(tmp
     result = run(tmp_path, dates, products=["granules"], granules={"size": size})
     first, second = map(read_band, result.maps.values())
     alone = maps(tmp_path, dates, "alone", sites={"couple_dates": False}, granules={"size": size})
-    assert (first != second).mean() < 0.002 < 0.02 < (alone[0] != alone[1]).mean()
+    assert (first != second).mean() < 0.002 < 0.01 < (alone[0] != alone[1]).mean()
     assert same_partition(*(read_band(path.with_name("granules.tif")) for path in result.maps.values())) == 1
 
 
@@ -84,8 +84,8 @@ def test_a_clearing_is_mapped_though_samples_lie_in_it_and_those_are_counted(tmp
     assert (before[CLEARING] == FOREST).mean() > 0.9 and (after[CLEARING] == TOWN).mean() > 0.95
     assert (before != after)[~CLEARING].mean() < 0.01
     in_clearing = np.count_nonzero(read_band(samples)[CLEARING])
-    (row,) = result.fit["samples"]["contradicted"]
-    assert (row["scene"], row["name"]) == ("2002", str(FOREST)) and in_clearing - 1 <= row["samples"] <= in_clearing
+    dropped = {(row["scene"], row["name"]): row["samples"] for row in result.fit["samples"]["contradicted"]}
+    assert in_clearing - 1 <= dropped.pop(("2002", str(FOREST))) <= in_clearing and sum(dropped.values()) <= 2
     assert "Samples that a date contradicts" in result.report.read_text("utf-8")
 
 

@@ -77,7 +77,7 @@ def test_the_resolved_config_of_an_applied_model_names_its_method_and_runs(tmp_p
     applied = rsseg.run(config(tmp_path, classes=None, output="applied", model=model, legend=LEGEND))
     resolved = YAML(typ="safe").load(tmp_path / "applied/config.yaml")
     assert resolved["clustering"] | settings["clustering"] | {"classes": 4} == resolved["clustering"]
-    assert (resolved["features"]["indices"], resolved["sites"]) == (["ndvi"], BAND_SITES)
+    assert (resolved["features"]["indices"], resolved["sites"]) == (["ndvi"], BAND_SITES | {"couple_dates": True})
 
     (tmp_path / "again").mkdir()
     again = rsseg.run(shutil.copy(tmp_path / "applied/config.yaml", tmp_path / "again"))

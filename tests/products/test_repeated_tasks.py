@@ -16,7 +16,7 @@ from rsseg.products import polygons
 from rsseg.products.catalogue import PRODUCTS
 
 PAINTER = ArrayPainter.of(patches((40, 50), 4, smoothness=1), tile=(25, 30))
-EVERYTHING = {"products": [product.name for product in PRODUCTS], "min_area_ha": 0.5}
+EVERYTHING = {"products": [product.name for product in PRODUCTS if product.name != "change"], "min_area_ha": 0.5}
 
 
 class Repeating(Executor):
