@@ -22,6 +22,7 @@ LAYOUTS = {
     "striped": {},
     "band-interleaved": {"interleave": "band"},
 }
+_CHANGED_ROWS = 100
 _STRIP_ROWS = 512
 """The rows made and written at once, which bounds memory."""
 _SAMPLE_BANDS = 6
@@ -65,9 +66,12 @@ def pixels(rows, columns, bands=6, seed=0):
     return np.ascontiguousarray((image * _GAIN).clip(1, _GREATEST_VALUE))
 
 
-def scene(size, bands=6, layout="tiled", dtype="uint16", half_masked=False, number=0):
-    """The path of a square scene, in one of LAYOUTS or as `jp2`. Scenes with different `number`s lie apart."""
-    masking = "-half" if half_masked else ""
+def scene(size, bands=6, layout="tiled", dtype="uint16", half_masked=False, number=0, visit=0):
+    """The path of a square scene, in one of LAYOUTS or as `jp2`.
+
+    Scenes with different `number`s lie apart. Each `visit` has its own noise, and other ground in its top rows.
+    """
+    masking = "-half" * half_masked + f"-visit{visit}" * bool(visit)
     suffix = "jp2" if layout == "jp2" else "tif"
     path = FOLDER / f"{size}-{bands}-{layout}-{dtype}{masking}-{number}.{suffix}"
     if path.exists():
@@ -89,7 +93,12 @@ def scene(size, bands=6, layout="tiled", dtype="uint16", half_masked=False, numb
         out.descriptions = _core("image.tif")[1] if bands == _SAMPLE_BANDS else [f"b{band}" for band in range(bands)]
         for top in range(0, size, _STRIP_ROWS):
             rows = np.arange(top, min(top + _STRIP_ROWS, size))
-            strip = pixels(rows + down, np.arange(size) + across, bands, number)
+            strip = pixels(
+                rows + down + _CHANGED_ROWS * visit * (rows < _CHANGED_ROWS),
+                np.arange(size) + across,
+                bands,
+                number + visit,
+            )
             strip *= np.arange(size) >= rows[:, None] * half_masked
             out.write(strip.astype(dtype), window=Window(0, top, size, len(rows)))
     return partial.rename(path)

@@ -149,6 +149,16 @@ def series():
         row(f"{size} x {size} x 6", command_line(entry), guided, peer("decode", dates(size)))
 
 
+def change():
+    """Dates of one place, beside as many unrelated scenes."""
+    table("Ten scenes of", "Unrelated", "Dates of one place", "With `change`")
+    for size in (1024, 2048):
+        unrelated = [scene(size, number=number) for number in range(10)]
+        visits = [scene(size, visit=visit) for visit in range(10)]
+        costs = [command_line(unrelated, runs=2), command_line(visits, runs=2)]
+        row(f"{size} x {size} x 6", *costs, command_line(visits, products=["change"]))
+
+
 def methods():
     """A whole run with each method."""
     table(f"Method, on {SIZE} x {SIZE} x 6", "Cost")
@@ -184,7 +194,7 @@ def scale():
 if __name__ == "__main__":
     sections = {
         section.__name__: section
-        for section in (pipeline, startup, superpixels, iterations, features, series, methods, python, scale)
+        for section in (pipeline, startup, superpixels, iterations, features, series, change, methods, python, scale)
     }
     if not set(sys.argv[1:]) <= set(sections):
         sys.exit(f"{__doc__}\nSections: {', '.join(sections)}")

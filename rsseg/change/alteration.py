@@ -34,7 +34,7 @@ _CELL_WIDTH = 0.2
 _MOST_OF_A_CELL = 0.04
 """Spectra that lie within so many standard deviations of each other may be this share of the sample."""
 _NEAR_CHANCE = 0.8
-"""Of the lower quartile of shuffled pixels' magnitudes. Real pairs of dates reach 0.4 to 0.7, and unrelated ones 0.9."""
+"""Of the lower quartile of shuffled pixels' magnitudes. Real dates reach 0.4 to 0.7, and unrelated ones 0.9."""
 
 _THRESHOLD = 2.5
 """In medians of the magnitude on unchanged ground..."""

@@ -57,7 +57,7 @@ class Image(Section):
     kind: LayerKind | None = None
     """What it measures. Default: `other` for a layer; else `optical`, or `radar` for a date with bands such as VV."""
     mask: Location | None = None
-    """A raster whose non-zero pixels are left out."""
+    """A raster whose non-zero pixels are left out; or a glob or folder with one for each image."""
     cloud_mask: bool = True
     """Leave out the clouds and shadows that a product's quality band marks."""
 

@@ -43,6 +43,13 @@ def test_the_season_tells_crops_apart_that_one_date_and_the_composite_confuse(tm
     assert agreement([mapped(tmp_path, entry, "clusters")], [TRUTH]) > 0.93
 
 
+def test_regions_of_a_series_find_the_covers_that_the_whole_does(tmp_path):
+    dates = seasons.dates_of(count=5, every=45)
+    truth, images = seasons.series(dates)
+    entry = seasons.write_dates(tmp_path / "dates", dates, images)
+    assert agreement([mapped(tmp_path, entry, sites={"by": "regions", "grid": [1, 2]})], [truth]) > 0.95
+
+
 @pytest.mark.parametrize("has_samples", [True, False])
 def test_gaps_leave_no_outlines_and_show_in_the_uncertainty(tmp_path, samples, has_samples):
     gaps = seasons.clouds(len(DATES), 0.45)

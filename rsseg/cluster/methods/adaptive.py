@@ -60,6 +60,8 @@ _FLOOR_CLUSTERS = 5
 _SWAPS = 8
 _LEAST_GAIN = 0.03
 """In the mean log-likelihood, for a swap to stand."""
+_MOST_SITE_INFORMATION = 0.01
+"""In nats: how much more a swap may let a point's cluster tell of its site."""
 _MOST_SWAPPED_CLUSTERS = 12
 """More clusters leave no cover without one, and each swap would cost more."""
 
@@ -89,8 +91,7 @@ def fit_adaptive(
     problem = _Problem.of(Points.pooled(sites), groups[0], clusters, settings)
     start = split_partition(problem.embedded, problem.space.template, clusters, problem.space.options, _START_POINTS)
     fit = problem.restarted(start, clusters, _STEPS)
-    if len(sites) == 1:  # among several, a swap gains most by parting one cover into each site's own shade of it
-        fit = _after_swaps(problem, fit)
+    fit = _after_swaps(problem, fit, np.repeat(np.arange(len(sites)), [site.count for site in sites]))
     fit = _with_rare_covers(problem, fit)
     fit = _without_idle_clusters(problem, fit)
 
@@ -191,19 +192,29 @@ def _covariance_floor(points: Points, textures: int) -> NDArray:
     return ridge + _NOISE_SHARE * noise_covariance(points.link_gaps()) if len(points.links.firsts) else ridge
 
 
-def _after_swaps(problem: _Problem, fit: _Fit) -> _Fit:
+def _after_swaps(problem: _Problem, fit: _Fit, site_of_point: NDArray) -> _Fit:
     """Drop a cluster that is little missed and halve a wide one, if that fits better: a start can join two covers."""
     tries = _SWAPS
     while pairs := _swaps(problem, fit)[:tries]:
         least = problem.log_likelihood(fit) + _LEAST_GAIN
+        # Among several sites, a swap would gain most by parting one cover into each site's own shade of it.
+        most = _site_information(problem, fit, site_of_point) + _MOST_SITE_INFORMATION
         for swapped in problem.settings.workers.map(partial(problem.halved, fit), *zip(*pairs, strict=True)):
             tries -= 1
-            if problem.log_likelihood(swapped) > least:
+            if problem.log_likelihood(swapped) > least and _site_information(problem, swapped, site_of_point) < most:
                 fit = problem.refined(swapped.memberships, _STEPS)
                 break
         else:
             break
     return fit
+
+
+def _site_information(problem: _Problem, fit: _Fit, site_of_point: NDArray) -> float:
+    """The mutual information of cluster and site."""
+    weighted = fit.memberships[:, : problem.own.count] * problem.own.weights
+    joint = np.array([np.bincount(site_of_point, cluster) for cluster in weighted]) + 1e-12
+    joint /= joint.sum()
+    return float((joint * np.log(joint / np.outer(joint.sum(1), joint.sum(0)))).sum())
 
 
 def _swaps(problem: _Problem, fit: _Fit) -> list[tuple[int, int]]:
