@@ -15,6 +15,7 @@ from synthetic import BANDS, UTM, farmland, read_band, realistic_image_of, smoot
 import rsseg
 from rsseg.change.alteration import Alteration
 from rsseg.change.coupling import _decide, _penalties
+from rsseg.cluster.methods.contradicted import contradicted
 from rsseg.errors import InputError
 
 TRUTH, FIELDS = farmland((130, 150))
@@ -87,6 +88,14 @@ def test_a_clearing_is_mapped_though_samples_lie_in_it_and_those_are_counted(tmp
     dropped = {(row["scene"], row["name"]): row["samples"] for row in result.fit["samples"]["contradicted"]}
     assert in_clearing - 1 <= dropped.pop(("2002", str(FOREST))) <= in_clearing and sum(dropped.values()) <= 2
     assert "Samples that a date contradicts" in result.report.read_text("utf-8")
+
+
+def test_an_unusual_sample_is_kept_on_the_date_that_is_less_surely_another_class():
+    # Three sure samples a class; then one pixel of class 0, bright on the first date and just like class 2 on the next.
+    spectra = np.array([[3.9, 4, 4.1, 9, 10, 11, 0.9, 1, 1.1, 8.5, 1]], "float32")
+    classes = np.array([0, 0, 0, 1, 1, 1, 2, 2, 2, 0, 0])
+    grounds = np.array([[0] * 11, [0] * 11, [*range(10), 9], [0] * 10 + [1]])
+    assert contradicted(spectra, classes, np.arange(11) >= 9, grounds).tolist() == [False] * 10 + [True]
 
 
 def test_each_date_may_have_its_own_samples_whose_classes_are_joined_by_name(tmp_path):

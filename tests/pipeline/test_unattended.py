@@ -120,6 +120,20 @@ def test_dask_gives_the_threads_map_of_many_dates_and_a_layer(dask_client, tmp_p
     assert rasters(tmp_path / "dask") == rasters(tmp_path / "threads")
 
 
+def test_dask_gives_the_threads_change_map(dask_client, tmp_path):
+    truth = scene(tmp_path / "2001.tif")
+    truth[:30] = 1
+    scene(tmp_path / "2002.tif", truth, seed=1)
+    dask_client.wait_for_workers(2)
+    settings = {"inputs": str(tmp_path / "*.tif"), "clustering": {"classes": 4}, "products": ["change"]}
+    on_threads = rsseg.run(settings | {"output": tmp_path / "threads"})
+    on_dask = rsseg.run(
+        settings | {"output": tmp_path / "dask", "compute": {"scheduler": dask_client.scheduler.address}}
+    )
+    assert rasters(tmp_path / "dask") == rasters(tmp_path / "threads")
+    assert on_dask.change_maps["2001", "2002"].read_bytes() == on_threads.change_maps["2001", "2002"].read_bytes()
+
+
 def test_bad_scenes_are_named_and_the_others_finish(tmp_path):
     for number in range(3):
         scene(tmp_path / f"good{number}.tif", None, number, number)

@@ -30,11 +30,13 @@ def contradicted(spectra: NDArray, classes: NDArray, is_doubtful: NDArray, groun
     is_own = classes == np.arange(len(members))[:, None]
     from_own = by_class.T[is_own.T]
     usual = np.array([np.median(from_own[own]) for own in members])
-    is_another = from_own > _FARTHER * np.where(is_own, np.inf, by_class).min(0)
+    against_others = from_own / (np.where(is_own, np.inf, by_class).min(0) + 1e-30)
+    is_another = against_others > _FARTHER
 
     pixel = np.unique(place, axis=1, return_inverse=True)[1].ravel()
     has_other_dates = np.bincount(pixel)[pixel] > 1
-    order = np.lexsort((from_own, is_another, pixel))
+    # An unusual sample may look like another class on every date; the date on which that is least sure is its best.
+    order = np.lexsort((from_own, against_others * is_another, pixel))
     best = order[np.searchsorted(pixel[order], pixel)]
     is_worse = from_own > _FARTHER * np.maximum(from_own[best] * has_other_dates, usual[classes])
     is_best = has_other_dates & (best == np.arange(len(best)))
