@@ -143,9 +143,9 @@ def _evened(values: NDArray) -> NDArray[np.bool_]:
     standard = (values - values.mean(1, keepdims=True)) / (values.std(1, keepdims=True) + 1e-30)
     _, axes = principal_axes(standard, 2)
     cells = np.round(axes @ standard / (_CELL_WIDTH * np.sqrt(len(values))))
-    _, cell_of_pixel, counts = np.unique(cells, axis=1, return_inverse=True, return_counts=True)
+    _, cell_of_pixel, counts = np.unique(cells[0] + 1j * cells[-1], return_inverse=True, return_counts=True)
     lots = np.random.default_rng(0).random(len(values[0]))
-    return lots * counts[cell_of_pixel.ravel()] < _MOST_OF_A_CELL * len(values[0])
+    return lots * counts[cell_of_pixel] < _MOST_OF_A_CELL * len(values[0])
 
 
 def _moments(pair: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:

@@ -23,6 +23,8 @@ from rsseg.features.parameters import Normalisation
 from rsseg.granules.sample import GranuleSample
 from rsseg.granules.store import Store
 
+_MOST_DATES_FITTED = 2
+"""Of its own place, for each scene. All pairs would cost the square of their number, and add little."""
 _REFERENCE_SPECTRA = 800
 _REFLECTANCE_DIGITS = 4
 """Reflectance is stored from 0 to 1, or times ten to this power."""
@@ -171,7 +173,8 @@ def _fit_overlapping(
     scenes: list[_SceneSpectra], tie_points: list[TiePoints], workers: Workers
 ) -> tuple[list[_SceneSpectra], NDArray]:
     """The scenes fitted to those that they overlap, and the group of each."""
-    task = partial(_fits_to_earlier, _on_scale(tie_points, scenes), [scene.spectra for scene in scenes])
+    places = [scene.store.change for scene in scenes]
+    task = partial(_fits_to_earlier, _on_scale(tie_points, scenes), [scene.spectra for scene in scenes], places)
     fits: dict[tuple[int, int], OverlapFit] = {}
     for found in workers.map(task, range(len(scenes)), scenes):
         fits |= found
@@ -180,12 +183,17 @@ def _fit_overlapping(
 
 
 def _fits_to_earlier(
-    tie_points: Sequence[TiePoints], spectra: list[NDArray], number: int, scene: _SceneSpectra
+    tie_points: Sequence[TiePoints], spectra: list[NDArray], places: Sequence[object], number: int, scene: _SceneSpectra
 ) -> dict[tuple[int, int], OverlapFit]:
     fits = {}
+    dates_fitted = 0
     for earlier, (theirs, own) in paired_values(tie_points[:number], scene.store).items():
+        is_date = bool(places[number]) and places[earlier] == places[number]
+        if is_date and dates_fitted == _MOST_DATES_FITTED:
+            continue
         if fit := scene.fit_overlap(own, theirs, spectra[earlier]):
             fits[earlier, number] = fit
+            dates_fitted += is_date
     return fits
 
 

@@ -27,6 +27,7 @@ _POINTS_AN_EDGE = 200
 _FIRST_SHARE = 0.3
 """The unchanged ground grows from this share of the points, those that fit best."""
 _SHUFFLES = 2
+_MEDIAN_POINTS = 2500
 _LEAST_NOISE = 1e-4
 """As a share of a band's variance. Less is rounding, by which identical water would outweigh all else."""
 _LEAST_TRUST = 0.01
@@ -179,7 +180,9 @@ def _lattice(shape: tuple[int, int], counts: tuple[int, int]) -> NDArray:
 
 def _biweights(residuals: NDArray, is_unchanged: NDArray[np.bool_], change_ratio: float) -> NDArray:
     """Tukey's, against the usual residuals of the ground that was unchanged so far."""
-    changes = (residuals / (np.median(residuals[:, is_unchanged], axis=1, keepdims=True) + _LEAST_NOISE)).mean(0)
+    unchanged = np.flatnonzero(is_unchanged)
+    usual = np.median(residuals[:, unchanged[:: 1 + len(unchanged) // _MEDIAN_POINTS]], axis=1)
+    changes = 1 / (usual + _LEAST_NOISE) @ residuals / len(usual)
     weights = (1 - changes / (change_ratio * max(np.median(changes[is_unchanged]), 1))).clip(0) ** 2
     return weights / weights.sum()
 

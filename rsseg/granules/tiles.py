@@ -28,7 +28,7 @@ _TILE_PIXELS = 1320**2
 """Large enough for the halo to cost little..."""
 _TILE_VALUES = 20_000_000
 """...but with no more pixels x bands than this, which bounds a worker's memory."""
-_PLACE_VALUES = 50_000_000
+_PLACE_VALUES = 25_000_000
 """The same for all dates of a place, whose small tiles would decode many blocks twice."""
 _OFF_EDGES = 0.3
 """In pixels. Origins often lie on a pixel's edge or centre, where rounding could tip them either way."""
