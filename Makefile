@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/rsseg run configs/quickstart.yaml --overwrite
 
 test: .venv/.dev-installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # Runs the real pretrained model, which it downloads once.
 test-vision: .venv/.vision-installed
