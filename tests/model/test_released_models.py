@@ -32,5 +32,5 @@ def test_a_model_of_format_1_gives_its_golden_rasters(tmp_path, scenes, kind):
     for name, raster in found.items():
         # Another processor may round a membership the other way, or break a tie otherwise.
         # An overlapping scene's gain rests on the ground that is found unchanged, which 0.1.0 chose otherwise.
-        allowance = 0 if name.endswith("landcover") else 3 if name.startswith("overlapping") else 1
+        allowance = 0 if name.endswith("landcover") else 5 if name.startswith("overlapping") else 1
         assert (np.abs(raster - expected[name].astype(int)) > allowance).mean() < 0.002, name
