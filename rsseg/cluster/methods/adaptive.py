@@ -58,8 +58,8 @@ _FLOOR_CLUSTERS = 5
 """Those hold for this many clusters. With more, each is smaller, and the floor falls in proportion."""
 
 _SWAPS = 8
-_LEAST_GAIN = 0.03
-"""In the mean log-likelihood, for a swap to stand."""
+_LEAST_GAIN = 0.4
+"""In the log-likelihood of each point of an average cluster, for a swap to stand."""
 _MOST_SITE_INFORMATION = 0.01
 """In nats: how much more a swap may let a point's cluster tell of its site."""
 _MOST_SWAPPED_CLUSTERS = 12
@@ -196,7 +196,7 @@ def _after_swaps(problem: _Problem, fit: _Fit, site_of_point: NDArray) -> _Fit:
     """Drop a cluster that is little missed and halve a wide one, if that fits better: a start can join two covers."""
     tries = _SWAPS
     while pairs := _swaps(problem, fit)[:tries]:
-        least = problem.log_likelihood(fit) + _LEAST_GAIN
+        least = problem.log_likelihood(fit) + _LEAST_GAIN / len(fit.memberships)
         # Among several sites, a swap would gain most by parting one cover into each site's own shade of it.
         most = _site_information(problem, fit, site_of_point) + _MOST_SITE_INFORMATION
         for swapped in problem.settings.workers.map(partial(problem.halved, fit), *zip(*pairs, strict=True)):
