@@ -57,7 +57,7 @@ _TEXTURE_RIDGE = 0.15
 _FLOOR_CLUSTERS = 5
 """Those hold for this many clusters. With more, each is smaller, and the floor falls in proportion."""
 
-_SWAPS = 8
+_SWAPS_A_CLUSTER = 2
 _LEAST_GAIN = 0.4
 """In the log-likelihood of each point of an average cluster, for a swap to stand."""
 _MOST_SITE_INFORMATION = 0.01
@@ -194,7 +194,7 @@ def _covariance_floor(points: Points, textures: int) -> NDArray:
 
 def _after_swaps(problem: _Problem, fit: _Fit, site_of_point: NDArray) -> _Fit:
     """Drop a cluster that is little missed and halve a wide one, if that fits better: a start can join two covers."""
-    tries = _SWAPS
+    tries = _SWAPS_A_CLUSTER * len(fit.memberships)
     while pairs := _swaps(problem, fit)[:tries]:
         least = problem.log_likelihood(fit) + _LEAST_GAIN / len(fit.memberships)
         # Among several sites, a swap would gain most by parting one cover into each site's own shade of it.
