@@ -13,7 +13,7 @@ from rsseg.assess.results import Change
 from rsseg.core.grid import Box
 from rsseg.core.legend import LandClass, Legend
 from rsseg.core.limits import MAX_CLASSES
-from rsseg.granules.evidence import GREATEST, NOT_COMPARED, THRESHOLD
+from rsseg.granules.evidence import NOT_COMPARED, has_changed
 from rsseg.labels.raster import ClassRaster
 from rsseg.model.colors import distinct_color
 from rsseg.model.painted import PaintedTile
@@ -75,8 +75,7 @@ class ChangePainter:
         before, after = self.before.codes(grid, box), self.after.codes(grid, box)
         is_mapped = (before > 0) & (after > 0)
         evidence = self.evidence.read(grid, box).view(np.uint8)
-        has_changed = (evidence > THRESHOLD) & (evidence <= GREATEST)
-        same = np.where(has_changed, WITHIN_CLASS.value, UNCHANGED.value * self.shows_unchanged)
+        same = np.where(has_changed(evidence[None]), WITHIN_CLASS.value, UNCHANGED.value * self.shows_unchanged)
         conversions = np.pad(self.legend.values, ((1, 0), (1, 0)))[before, after]
         values = np.arange(MAX_CLASSES + 1, dtype=np.uint8)
         return PaintedTile(

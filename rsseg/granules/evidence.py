@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rsseg.core.files import replacing
 from rsseg.core.grid import Box
 from rsseg.errors import OutputError
-from rsseg.granules.tiles import Tiling
+from rsseg.granules.tiles import Tiling, is_stored
 
 THRESHOLD = 50
 """The byte up to which a pixel is unchanged. Others are in proportion..."""
@@ -33,11 +33,7 @@ class ChangeEvidence:
             np.save(file, planes)
 
     def has(self, tile: Box) -> bool:
-        try:
-            self._load(tile)
-        except OutputError:
-            return False
-        return True
+        return is_stored(self._load, tile)
 
     def read(self, tiling: Tiling, cells: Box) -> NDArray[np.uint8]:
         """(date, row, column) over the whole of cells that lie within one tile."""

@@ -22,7 +22,7 @@ from rsseg.errors import OutputError
 from rsseg.granules.embedding import Embedding
 from rsseg.granules.evidence import ChangeEvidence
 from rsseg.granules.table import NEIGHBOURS, NO_GRANULE, OWN_CELL, GranuleTable, ThinPixels, Tile, no_planes
-from rsseg.granules.tiles import PATCH, Tiling
+from rsseg.granules.tiles import PATCH, Tiling, is_stored
 from rsseg.stacks.composed import ComposedScene
 
 FOLDER_PREFIX = "granules-"
@@ -196,11 +196,7 @@ class TileStore(Store):
         return Occupancy.of(content.granules.weight)
 
     def has(self, tile: Box) -> bool:
-        try:
-            self._load(tile)
-        except OutputError:
-            return False
-        return True
+        return is_stored(self._load, tile)
 
     def pixels(self, cells: Box) -> tuple[NDArray, ThinPixels]:
         cell_size = self.tiling.cell_size
